@@ -1,0 +1,98 @@
+import { closest, distance } from "fastest-levenshtein";
+import { Value } from "typebox/value";
+import { type Document, isDocument } from "./document.ts";
+import { LEGACY_KEYS } from "./legacy.ts";
+import { type SchemaNode, SETTINGS_SCHEMA } from "./schema.ts";
+import type { Source } from "./sources.ts";
+
+/** One valid value that a file gives to one setting. */
+export interface Assignment {
+	/** The setting's place in `Settings`. */
+	keys: string[];
+	value: unknown;
+	source: Source;
+	/** Its place in the file, which differs in another extension's format. */
+	fileKeys: string[];
+}
+
+type Report = (problem: string) => void;
+
+/** The valid values in a file. Each bad one is reported and left out, and the rest still apply. */
+export function assignmentsIn(document: Document, source: Source, report: Report): Assignment[] {
+	const assignments: Assignment[] = [];
+	const complain = (fileKeys: string[], problem: string): void =>
+		report(`${source.path}: "${fileKeys.join(".")}" ${problem}`);
+
+	function visit(schema: SchemaNode, value: unknown, keys: string[], fileKeys: string[]): void {
+		if (schema.type === "object" && isDocument(value)) {
+			for (const [key, member] of Object.entries(value)) {
+				const memberSchema = childOf(schema, key);
+				if (memberSchema) visit(memberSchema, member, [...keys, key.trim()], [...fileKeys, key]);
+				else complain([...fileKeys, key], `is not a setting.${suggestion(key, schema)}`);
+			}
+		} else if (schema.items && Array.isArray(value)) {
+			const { items } = schema;
+			const valid = value.filter((item) => accepts(items, item, fileKeys, "has an entry that is skipped; it "));
+			const cleaned = items.format === "regex" ? valid : valid.map((name: string) => name.trim());
+			assignments.push({ keys, value: cleaned, source, fileKeys });
+		} else if (accepts(schema, value, fileKeys, "")) {
+			assignments.push({ keys, value, source, fileKeys });
+		}
+	}
+
+	function accepts(schema: SchemaNode, value: unknown, fileKeys: string[], lead: string): boolean {
+		const valid = schema.format === "regex" ? compiles(value) : Value.Check(schema, value);
+		if (!valid)
+			complain(fileKeys, `${lead}should be ${expectation(schema)}, not ${JSON.stringify(value).slice(0, 80)}.`);
+		return valid;
+	}
+
+	if (source.format === "resilience") visit(SETTINGS_SCHEMA, document, [], []);
+	for (const [fileKey, keys] of Object.entries(source.format === "resilience" ? {} : LEGACY_KEYS[source.format])) {
+		const schema = keys.reduce<SchemaNode | undefined>(
+			(parent, key) => parent && childOf(parent, key),
+			SETTINGS_SCHEMA,
+		);
+		if (schema && fileKey in document) visit(schema, document[fileKey], keys, [fileKey]);
+	}
+	return assignments;
+}
+
+function childOf({ properties = {}, additionalProperties }: SchemaNode, key: string): SchemaNode | undefined {
+	return Object.hasOwn(properties, key) ? properties[key] : additionalProperties || undefined;
+}
+
+/** The schema's own `regex` format compiles in Unicode mode, which refuses patterns that JavaScript takes. */
+function compiles(pattern: unknown): boolean {
+	try {
+		return typeof pattern === "string" && pattern !== "" && new RegExp(pattern, "i") instanceof RegExp;
+	} catch {
+		return false;
+	}
+}
+
+function expectation(schema: SchemaNode & { minimum?: number }): string {
+	if (schema.enum) return schema.enum.map((choice) => `"${choice}"`).join(" or ");
+	if (schema.format === "regex") return "a regular expression that compiles";
+	const byType: Record<string, string> = {
+		boolean: "true or false",
+		integer: `a whole number, ${schema.minimum} or more`,
+		number: "a number above 0",
+		string: "text",
+		array: "a list",
+	};
+	return byType[schema.type ?? ""] ?? "an object";
+}
+
+/** The nearest key beside it, or the same key in another section, or else the keys that there are. */
+function suggestion(key: string, schema: SchemaNode): string {
+	const siblings = Object.keys(schema.properties ?? {});
+	const nearest = closest(key, siblings);
+	if (distance(key.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, key.length / 3))
+		return ` Did you mean "${nearest}"?`;
+	const elsewhere = Object.entries(SETTINGS_SCHEMA.properties ?? {}).find(([, { properties = {} }]) =>
+		Object.hasOwn(properties, key),
+	);
+	if (elsewhere) return ` Did you mean "${elsewhere[0]}.${key}"?`;
+	return ` Did you mean one of ${siblings.filter((sibling) => sibling !== "$schema").join(", ")}?`;
+}

@@ -1,0 +1,53 @@
+import { existsSync } from "node:fs";
+import { applyEdits, modify } from "jsonc-parser";
+import { rewriteLocked } from "../locked-file.ts";
+import type { Assignment } from "./assignments.ts";
+import { parseDocument, readBytes } from "./document.ts";
+import type { Layers } from "./layers.ts";
+import { DEFAULT_SETTINGS } from "./settings.ts";
+import type { Source } from "./sources.ts";
+
+const BOM = "\uFEFF";
+const NEW_FILE = `{\n\t"version": ${DEFAULT_SETTINGS.version}\n}\n`;
+
+export type Destination = Pick<Assignment, "source" | "fileKeys">;
+
+/** The file that supplies the setting now, else the user's own. A trusted project's fallback file owns the chain. */
+export function destinationOf(keys: string[], layers: Layers, user: Source, trusted: boolean): Destination {
+	const supplier = layers.assignments.findLast((assignment) => assignment.keys.join("\0") === keys.join("\0"));
+	if (keys.join(".") === "fallback.chain" && trusted && supplier?.source.scope !== "project") {
+		const source = layers.sources.find(({ scope, format }) => scope === "project" && format === "model-fallback");
+		if (source) return { source, fileKeys: ["fallbacks"] };
+	}
+	return supplier ?? { source: user, fileKeys: keys };
+}
+
+/** Changes one value in place, or removes it if `value` is undefined. Throws with the file's name and the cause. */
+export async function saveValue({ source: { path }, fileKeys }: Destination, value: unknown): Promise<void> {
+	const rewrite = (): string => {
+		// Fatal, since bytes that do not decode would be written back changed.
+		const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+		const stored = existsSync(path) ? decoder.decode(readBytes(path)) : NEW_FILE;
+		const bom = stored.startsWith(BOM) ? BOM : "";
+		return bom + edited(stored.slice(bom.length), fileKeys, value);
+	};
+	try {
+		await rewriteLocked(path, rewrite, { fsync: true });
+	} catch (error) {
+		throw new Error(`${path} was not changed: ${(error as Error).message}.`);
+	}
+}
+
+function edited(text: string, keys: string[], value: unknown): string {
+	parseDocument(text);
+	const indent = text.match(/^[ \t]+(?=")/m)?.[0] ?? "\t";
+	const formattingOptions = { insertSpaces: !indent.includes("\t"), tabSize: indent.length };
+	// Added first, since after the last key a new one would take over that line's comment.
+	const result = applyEdits(text, modify(text, keys, value, { formattingOptions, getInsertionIndex: () => 0 }));
+	const saved = keys.reduce<unknown>(
+		(parent, key) => (parent as Record<string, unknown> | undefined)?.[key],
+		parseDocument(result),
+	);
+	if (JSON.stringify(saved) !== JSON.stringify(value)) throw new Error(`it sets "${keys.join(".")}" more than once`);
+	return result;
+}

@@ -1,0 +1,46 @@
+import { mkdirSync } from "node:fs";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { lockSync } from "proper-lockfile";
+import writeFileAtomic from "write-file-atomic";
+
+/** The least that proper-lockfile allows. A lock is held for about a millisecond. */
+const STALE_LOCK_MS = 2000;
+const LOCK_PATIENCE_MS = 4000;
+
+/**
+ * Replaces a file atomically, beside other processes. `rewrite` runs under the lock and returns the new text, or
+ * nothing to leave the file alone. The file's permissions and a symlink to it stay.
+ */
+export async function rewriteLocked(
+	path: string,
+	rewrite: () => string | undefined,
+	{ fsync }: { fsync: boolean },
+): Promise<void> {
+	mkdirSync(dirname(path), { recursive: true });
+	const deadlineMs = performance.now() + LOCK_PATIENCE_MS;
+	for (;;) {
+		const release = tryLock(path);
+		if (release) {
+			// All synchronous, so that a busy event loop never lengthens the hold.
+			try {
+				const text = rewrite();
+				if (text !== undefined) writeFileAtomic.sync(path, text, { fsync });
+				return;
+			} finally {
+				release();
+			}
+		}
+		if (performance.now() > deadlineMs) throw new Error(`${path}.lock is held by another process`);
+		await sleep(1 + Math.random() * 10);
+	}
+}
+
+function tryLock(path: string): (() => void) | undefined {
+	try {
+		return lockSync(path, { realpath: false, stale: STALE_LOCK_MS });
+	} catch (error) {
+		if ((error as NodeJS.ErrnoException).code === "ELOCKED") return undefined;
+		throw error;
+	}
+}
