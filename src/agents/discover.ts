@@ -1,0 +1,126 @@
+import { existsSync, readdirSync } from "node:fs";
+import { basename, dirname, join, sep } from "node:path";
+import { CONFIG_DIR_NAME, type ExtensionAPI, getAgentDir, parseFrontmatter } from "@earendil-works/pi-coding-agent";
+import { readBytes } from "../config/document.ts";
+import { splitList } from "../host/lifecycle.ts";
+
+export interface Agent {
+	name: string;
+	description?: string;
+	origin: "built-in" | "user" | "project";
+	/** The model that it is pinned to. */
+	model?: string;
+	fallbackModels?: string[];
+	maxTurns?: number;
+	/** False where its file keeps extensions out of the child. */
+	loadsExtensions: boolean;
+}
+
+export interface Discovery {
+	agents: Agent[];
+	problems: string[];
+}
+
+/** The subagent packages that this pi has loaded. */
+export interface Packages {
+	tintinweb: boolean;
+	/** pi-subagents' entry file. */
+	piSubagents?: string;
+}
+
+const TINTINWEB_AGENTS: Agent[] = [
+	{
+		name: "general-purpose",
+		description: "Research and tasks of many steps",
+		origin: "built-in",
+		loadsExtensions: true,
+	},
+	{
+		name: "Explore",
+		description: "Read-only search of the code",
+		origin: "built-in",
+		model: "anthropic/claude-haiku-4-5",
+		loadsExtensions: true,
+	},
+	{ name: "Plan", description: "Plans an implementation", origin: "built-in", loadsExtensions: true },
+];
+
+export function loadedPackages(pi: ExtensionAPI): Packages {
+	const tools = pi.getAllTools();
+	return {
+		tintinweb: tools.some(({ name }) => name === "get_subagent_result"),
+		piSubagents: tools.find(({ name, sourceInfo }) => name === "subagent" && sourceInfo.path.includes("pi-subagents"))
+			?.sourceInfo.path,
+	};
+}
+
+/** Every declared subagent. Of two with one name, the project's beats the user's, and that a built-in. */
+export function discoverAgents(packages: Packages, trustedProject: string | undefined): Discovery {
+	const folders: [Agent["origin"], string][] = [["user", join(getAgentDir(), "agents")]];
+	if (packages.piSubagents) folders.unshift(["built-in", join(dirname(dirname(packages.piSubagents)), "agents")]);
+	if (trustedProject)
+		folders.push(
+			["project", join(trustedProject, ".agents")],
+			["project", join(trustedProject, CONFIG_DIR_NAME, "agents")],
+		);
+
+	const agents = new Map((packages.tintinweb ? TINTINWEB_AGENTS : []).map((agent) => [agent.name, agent]));
+	const problems: string[] = [];
+	const attempt = (path: string, read: () => void): void => {
+		try {
+			read();
+		} catch (error) {
+			problems.push(`${path} is skipped: ${(error as Error).message.split("\n")[0]}`);
+		}
+	};
+	for (const [origin, folder] of folders) {
+		attempt(folder, () => {
+			for (const path of agentFiles(folder)) {
+				attempt(path, () => {
+					const { agent, isAgent } = readAgent(path, origin);
+					if (isAgent) agents.set(agent.name, agent);
+				});
+			}
+		});
+	}
+	return { agents: [...agents.values()], problems };
+}
+
+function agentFiles(folder: string): string[] {
+	if (!existsSync(folder)) return [];
+	return readdirSync(folder, { recursive: true, encoding: "utf8" })
+		.filter((path) => path.endsWith(".md") && !path.endsWith(".chain.md") && path.split(sep)[0] !== "skills")
+		.sort()
+		.map((path) => join(folder, path));
+}
+
+function readAgent(path: string, origin: Agent["origin"]): { agent: Agent; isAgent: boolean } {
+	const { frontmatter } = parseFrontmatter<Record<string, unknown>>(new TextDecoder().decode(readBytes(path)));
+	const text = (value: unknown): string | undefined => (typeof value === "string" && value.trim()) || undefined;
+	const model = text(frontmatter.model);
+	const agent: Agent = {
+		name: text(frontmatter.name) ?? basename(path, ".md"),
+		description: text(frontmatter.description),
+		origin,
+		model: model === "inherit" ? undefined : model,
+		fallbackModels: modelList(frontmatter.fallbackModels),
+		maxTurns: Number(frontmatter.max_turns) || undefined,
+		loadsExtensions: frontmatter.isolated !== true && admitsUs(frontmatter.extensions),
+	};
+	// Outside an `agents` folder only a name makes a note an agent. One with a `runner` is another program, not pi.
+	const isDeclared = "name" in frontmatter || basename(dirname(path)) === "agents";
+	return { agent, isAgent: isDeclared && frontmatter.enabled !== false && !frontmatter.runner };
+}
+
+function modelList(value: unknown): string[] | undefined {
+	if (value === undefined) return undefined;
+	const items: unknown[] = [value ?? []].flat();
+	if (!items.every((item) => typeof item === "string"))
+		throw new Error("fallbackModels should be a list of model names");
+	return items.flatMap(splitList);
+}
+
+/** A list of extensions is an allow-list in both packages. */
+function admitsUs(extensions: unknown): boolean {
+	return extensions === undefined || extensions === true || /resilience|\*/.test(String(extensions));
+}

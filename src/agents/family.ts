@@ -1,0 +1,53 @@
+// What a parent tells its children, and what a child may do. Children run in the parent's process or in one that it
+// starts, so the environment is the one channel that reaches them all.
+import type { Session } from "../host/session.ts";
+import type { ModelName } from "../policy/chain.ts";
+import { type Agent, discoverAgents } from "./discover.ts";
+import { acceptedAliases, modelInSettings, subagentSettings } from "./pi-subagents.ts";
+
+const TRUSTED_PROJECT = "PI_RESILIENCE_TRUSTED_PROJECT";
+
+/** Set while pi-subagents is the one launching: the model that a child inherits, or empty if the call names one. */
+const INHERITED_MODEL = "PI_RESILIENCE_INHERITED_MODEL";
+
+export interface ChildRules {
+	/** From the agent's file. */
+	fallbackModels?: string[];
+	/** Whether the child's package accepts an answer from this model. */
+	mayEndOn: (model: ModelName) => boolean;
+}
+
+export async function briefChildren(session: Session, toolName: string, toolArguments: unknown): Promise<void> {
+	if ((await session.trust()) === "trusted") process.env[TRUSTED_PROJECT] = session.ctx.cwd;
+	else delete process.env[TRUSTED_PROJECT];
+	if (toolName !== "subagent") return;
+	const namesModel = /\bmodel\\*["']?\s*:/.test(JSON.stringify(toolArguments));
+	process.env[INHERITED_MODEL] = namesModel ? "" : session.modelName;
+}
+
+export function parentTrusts(cwd: string): boolean {
+	return process.env[TRUSTED_PROJECT] === cwd;
+}
+
+export async function childRules(session: Session): Promise<ChildRules> {
+	const { ctx, subagentName = "", modelName } = session;
+	const { agents } = discoverAgents({ tintinweb: false }, (await session.trust()) === "trusted" ? ctx.cwd : undefined);
+	const agent = agents.find(({ name }) => name === subagentName);
+	const aliases = isVerified(session, agent) ? acceptedAliases(modelName) : undefined;
+	return { fallbackModels: agent?.fallbackModels, mayEndOn: ({ id }) => aliases?.includes(id) ?? true };
+}
+
+/** pi-subagents fails a child that ends on another model than it was pinned to. In doubt, it is taken to be pinned. */
+function isVerified(session: Session, agent: Agent | undefined): boolean {
+	const settings = subagentSettings(session.hostSettings());
+	const inherited = process.env[INHERITED_MODEL];
+	const isItsChild =
+		process.env.PI_SUBAGENT_CHILD === "1" ||
+		inherited !== undefined ||
+		settings.defaultSubagentOnlyExtensions !== undefined;
+	const isPinned =
+		inherited !== session.modelName ||
+		agent?.model !== undefined ||
+		modelInSettings(settings, session.subagentName ?? "") !== undefined;
+	return isItsChild && isPinned;
+}

@@ -1,0 +1,31 @@
+import type { Engine } from "../host/engine.ts";
+
+export function filesInForce({ session }: Engine): string {
+	return `Files: ${session.config.sources.map(({ path }) => path).join(", ") || "none, so the defaults apply"}`;
+}
+
+export function offNote({ session }: Engine): string[] {
+	return session.settings.enabled ? [] : ['pi-resilience as a whole is off, by --no-resilience or "enabled": false.'];
+}
+
+export async function reload(engine: Engine): Promise<string> {
+	const { config, output } = engine.session;
+	for (const problem of await config.load()) output.notice(problem, "warning");
+	return `Settings reloaded. ${filesInForce(engine)}`;
+}
+
+export async function switchRetry(engine: Engine, enabled: boolean): Promise<string> {
+	const path = await engine.session.config.save(["retry", "enabled"], enabled);
+	return [`Retry is ${enabled ? "on" : "off"}. Saved to ${path}.`, ...offNote(engine)].join("\n");
+}
+
+export async function emptyReplyCap({ session }: Engine, argument: string): Promise<string> {
+	if (argument && !(/^\d+$/.test(argument) && Number.isSafeInteger(Number(argument)))) {
+		throw new Error(`"${argument.slice(0, 80)}" is not a non-negative integer. Usage: /retry-model-config [n]`);
+	}
+	const saved = argument
+		? ` Saved to ${await session.config.save(["retry", "maxRetries", "empty"], Number(argument))}.`
+		: "";
+	const cap = session.settings.retry.maxRetries.empty;
+	return `Retries of an empty reply: ${cap}${cap === 0 ? " (off)" : ""}.${saved}`;
+}

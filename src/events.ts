@@ -1,0 +1,15 @@
+import type { Failure } from "./failure/failure.ts";
+import type { Decision } from "./policy/decision.ts";
+
+export const DECISION_CHANNEL = "resilience:decision";
+
+/** Published on `pi.events` for each failure, before anything is done about it. */
+export interface DecisionEvent {
+	version: 1;
+	/** The model that failed, as `provider/id`. */
+	model: string;
+	failure: Failure;
+	/** The provider's error without credentials, cut to 2 KB. */
+	error: string;
+	decision: Decision;
+}

@@ -1,0 +1,122 @@
+import { closureOf, mustWaitOut } from "../health/cooldown.ts";
+import type { Candidate } from "../policy/candidates.ts";
+import { steer } from "../policy/steer.ts";
+import { CAUSES } from "../ui/phrases.ts";
+import type { Engine } from "./engine.ts";
+import type { Demand } from "./roster.ts";
+import { countdown, type Wait, type WaitOutcome } from "./waiter.ts";
+
+const SHORTEST_REPORTED_HOLD_MS = 2000;
+
+/** What is settled about the next request. */
+export type Clearance =
+	| { kind: "open" }
+	/** It starts a prompt of the user's, which a guess of ours must not hold up for long. */
+	| { kind: "prompt" }
+	/** Its wait could not be served where it was decided. */
+	| { kind: "after"; wait: Wait }
+	/** It has passed the gate, or the user has said to send it. */
+	| { kind: "cleared" };
+
+/** Before each request: picks the model that is known to work, and holds the request for cooldowns and pace. */
+export class Gate {
+	readonly #engine: Engine;
+	clearance: Clearance = { kind: "open" };
+	/** The model whose probe we hold, and which is therefore open to us alone. */
+	#probing: string | undefined;
+
+	constructor(engine: Engine) {
+		this.#engine = engine;
+	}
+
+	reset(): void {
+		this.clearance = { kind: "open" };
+		this.#probing = undefined;
+	}
+
+	async chooseModel(): Promise<void> {
+		const { session, route, ledger, journal, health } = this.#engine;
+		if (this.clearance.kind === "cleared" || this.clearance.kind === "after") return;
+		const from = session.modelName;
+		let next = this.#betterModel();
+		const wanted = next?.model ?? from;
+		const probe = await ledger.claimProbe(wanted);
+		if (probe === "won") this.#probing = wanted;
+		if (probe === "lost") next = this.#betterModel();
+
+		const { primary } = route;
+		if (!next || !(await route.switchTo(next.model))) return;
+		const cause = closureOf(health.read(), from, Date.now())?.cause;
+		if (next.model === primary) return journal.announce(`Back on ${primary} from ${from}: it may answer again.`);
+		const caveat = next.drawback ? ` It ${next.drawback}, but nothing else is left.` : "";
+		journal.announce(
+			`Switched from ${from} to ${next.model}: ${cause ? `cooling down (${CAUSES[cause]})` : "it left the chain"}.${caveat}`,
+		);
+	}
+
+	/** Waits until the request may go. Where pi has fixed its model already, says if it should go elsewhere. */
+	async admit(modelIsFixed: boolean): Promise<"go" | "reroute"> {
+		const { session } = this.#engine;
+		const model = session.modelName;
+		while (this.clearance.kind !== "cleared") {
+			if (!modelIsFixed) await this.chooseModel();
+			const outcome = await this.#holdOnce();
+			if (outcome === "cancelled" || outcome === "skipped" || outcome === "free") break;
+			if (modelIsFixed && (session.modelName !== model || this.#betterModel())) return "reroute";
+		}
+		this.clearance = { kind: "cleared" };
+		return "go";
+	}
+
+	/** Serves the first thing that holds the request. `free` means that nothing does any more. */
+	async #holdOnce(): Promise<WaitOutcome | "free"> {
+		const { session, health, ledger, roster, judge } = this.#engine;
+		const { clearance } = this;
+		if (clearance.kind === "after") {
+			this.clearance = { kind: "open" };
+			return this.#engine.wait(clearance.wait);
+		}
+		const model = session.modelName;
+		const statedWait = (): Wait | undefined => {
+			const closure = closureOf(health.read(), model, Date.now());
+			if (!closure || !mustWaitOut(closure)) return undefined;
+			return { label: `${roster.providerName(model)} ${CAUSES[closure.cause]} — sending`, untilMs: closure.untilMs };
+		};
+		const stated = statedWait();
+		if (stated) return this.#hold(stated);
+
+		const booking = await ledger.bookSlot(model);
+		if (!booking) return "free";
+		const lane = booking.health.lanes[model];
+		const guessedMs =
+			clearance.kind === "prompt" && lane ? lane.resumeAtMs - Date.now() - judge.limits().rateLimitBackoff.baseMs : 0;
+		const untilMs = booking.slotAtMs - Math.max(0, guessedMs);
+		const outcome = await this.#hold({ label: `Pacing ${roster.providerName(model)} — next request`, untilMs });
+		const slowedSince = (health.read().lanes[model]?.sinceMs ?? 0) > (lane?.sinceMs ?? 0);
+		return outcome === "elapsed" && !slowedSince && !statedWait() ? "free" : outcome;
+	}
+
+	#hold(wait: Wait): Promise<WaitOutcome> {
+		const { output, settings } = this.#engine.session;
+		const nowMs = Date.now();
+		if (settings.retry.notify && wait.untilMs - nowMs >= SHORTEST_REPORTED_HOLD_MS)
+			output.progress(countdown(wait, nowMs));
+		return this.#engine.wait(wait);
+	}
+
+	#betterModel(): Candidate | undefined {
+		const { session, route, roster, health, judge, recovery } = this.#engine;
+		const active = session.modelName;
+		if (!route.isOnFallback && !closureOf(health.read(), active, Date.now())) return undefined;
+		const { primary, mayReturn } = route;
+		const outlook = { nowMs: Date.now(), active, primary, mayReturn, burst: recovery.burst, limits: judge.limits() };
+		const steerFor = (demand?: Demand): Candidate | undefined => {
+			const candidates = roster.candidates(primary, demand);
+			return steer({
+				...outlook,
+				candidates: candidates.map((one) => (one.model === this.#probing ? { ...one, closure: undefined } : one)),
+			});
+		};
+		return steerFor() && steerFor(roster.conversation());
+	}
+}

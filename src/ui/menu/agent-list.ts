@@ -1,0 +1,59 @@
+import { truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
+import type { Roster } from "../../host/roster.ts";
+import { oneLine } from "../output.ts";
+import { describeHealth, plural } from "../phrases.ts";
+import type { Drafts, Owner } from "./drafts.ts";
+import { indented, keyName, type Look, type Page, renderList } from "./frame.ts";
+
+const SHOWN_LINKS = 6;
+const SOURCES = { own: "own", "agent file": "own, from its agent file", inherited: "inherited from Main Agent" };
+
+export interface AgentListView {
+	owners: readonly Owner[];
+	selected: Owner;
+	drafts: Drafts;
+	roster: Roster;
+	problems: readonly string[];
+}
+
+/** The menu's first screen: the agents, and the chain of the selected one. */
+export function agentListPage({ theme }: Look, view: AgentListView, width: number): Omit<Page, "subtitle"> {
+	const { owners, selected, drafts, roster, problems } = view;
+	const nameWidth = Math.min(
+		Math.max(...owners.map(({ name }) => visibleWidth(oneLine(name)))) + 2,
+		Math.floor(width * 0.6),
+	);
+	const list = renderList(owners, owners.indexOf(selected), theme, (owner, isSelected) => {
+		const name = truncateToWidth(oneLine(owner.name) + (drafts.isEdited(owner) ? " *" : ""), nameWidth, "…", true);
+		const about = owner.agent
+			? [owner.agent.origin, owner.agent.description].filter(Boolean).join(" · ")
+			: "this session";
+		return `${isSelected ? theme.fg("accent", name) : name} ${theme.fg("muted", oneLine(about))}`;
+	});
+
+	const { entries, source } = drafts.chainOf(selected);
+	const shown = [selected.primary, ...entries.slice(0, SHOWN_LINKS)];
+	const [primary = "", ...links] = roster.assess(shown, selected.primary).map((candidate, index) => {
+		const color = candidate.unusable ? "error" : candidate.closure ? "warning" : "success";
+		return `${oneLine(shown[index] ?? "")} ${theme.fg(color, describeHealth(candidate, Date.now()))}`;
+	});
+	const details = [
+		`${theme.fg("muted", "Primary:")} ${primary}`,
+		theme.fg("muted", `Chain (${SOURCES[source]}):${entries.length === 0 ? " no fallback" : ""}`),
+		...links.map((link, index) => `${theme.fg("accent", `#${index + 1}`)} ${link}`),
+		...(entries.length > SHOWN_LINKS
+			? [theme.fg("muted", `and ${plural(entries.length - SHOWN_LINKS, "more model")}`)]
+			: []),
+		...[...selected.caveats, ...problems].map((note) => theme.fg("warning", oneLine(note))),
+	];
+	return {
+		title: "Fallback Models",
+		body: [...list, "", ...details.flatMap((line) => indented(line, width))],
+		hints: [
+			`a/${keyName("tui.select.confirm")} edit`,
+			...(selected.agent && source === "own" ? ["i inherit"] : []),
+			`s/${keyName("app.models.save")} save`,
+			`q/${keyName("tui.select.cancel")} close`,
+		],
+	};
+}
