@@ -1,0 +1,84 @@
+import type { ChildProcess } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import xterm from "@xterm/headless";
+import { until } from "./until.ts";
+
+export const KEYS = {
+	enter: "\r",
+	// The unambiguous form, which pi does not have to tell from the start of a sequence by timing.
+	escape: "\x1b[27u",
+	tab: "\t",
+	up: "\x1b[A",
+	down: "\x1b[B",
+	altUp: "\x1b[1;3A",
+	altDown: "\x1b[1;3B",
+	altEnter: "\x1b[13;3u",
+	ctrl: (letter: string): string => String.fromCharCode(letter.charCodeAt(0) - 96),
+};
+
+/** pi's TUI in a terminal emulator. */
+export class Screen {
+	readonly #child: ChildProcess;
+	readonly #terminal: xterm.Terminal;
+
+	constructor(child: ChildProcess, cols: number, rows: number) {
+		this.#child = child;
+		this.#terminal = new xterm.Terminal({ cols, rows, allowProposedApi: true });
+		child.stdout?.on("data", (data: Buffer) => this.#terminal.write(data));
+		child.stderr?.on("data", (data: Buffer) => this.#terminal.write(data));
+		this.#terminal.onData((answer) => child.stdin?.write(answer));
+		child.stdin?.on("error", () => {});
+	}
+
+	get text(): string {
+		const buffer = this.#terminal.buffer.active;
+		const lines = Array.from({ length: buffer.length }, (_, row) =>
+			buffer.getLine(row)?.translateToString(true).trimEnd(),
+		);
+		return lines.join("\n").trim();
+	}
+
+	/** pi draws a moment before it takes a prompt. */
+	async ready(): Promise<this> {
+		await this.shows(/%\/\d/);
+		await sleep(500);
+		return this;
+	}
+
+	async press(...keys: string[]): Promise<void> {
+		for (const key of keys) {
+			this.#child.stdin?.write(key);
+			await sleep(40);
+		}
+	}
+
+	/** The space closes the completion list, which would otherwise take the Enter. */
+	submit(text: string): Promise<void> {
+		return this.press(text.startsWith("/") ? `${text} ` : text, KEYS.enter);
+	}
+
+	async shows(wanted: string | RegExp): Promise<string> {
+		await until(
+			() => this.#has(wanted),
+			() => `${wanted} on:\n${this.text}`,
+		);
+		return this.text;
+	}
+
+	async hides(unwanted: string | RegExp): Promise<string> {
+		await until(
+			() => !this.#has(unwanted),
+			() => `no ${unwanted} on:\n${this.text}`,
+		);
+		return this.text;
+	}
+
+	resize(columns: number, rows: number): void {
+		this.#terminal.resize(columns, rows);
+		this.#child.send({ columns, rows });
+	}
+
+	#has(wanted: string | RegExp): boolean {
+		return typeof wanted === "string" ? this.text.includes(wanted) : wanted.test(this.text);
+	}
+}
