@@ -51,12 +51,12 @@ async function test(engine: Engine, errorMessage: string): Promise<string> {
 	if (!errorMessage) return "Usage: /retry test <the text of an error>";
 	const { judge, session, recovery } = engine;
 	const incident = await judge.diagnose(session.modelName, { errorMessage, provider: session.ctx.model?.provider });
-	const { failure } = incident;
+	const { failure, atMs } = incident;
 	const piRetry = judge.driver === "extension" ? undefined : planHandOver(engine, incident, errorMessage, 0).retry;
-	const nowMs = Date.now();
+
 	const outcome = piRetry
 		? `left to pi's retry, up to ${piRetry.of} times.`
-		: describeDecision(judge.decide(incident, NO_BURST, recovery.compactionOutlook()).decision, nowMs);
+		: describeDecision(judge.decide(incident, NO_BURST, recovery.compactionOutlook()).decision, atMs);
 	return [
 		`${failure.class} by rule ${failure.rule}: ${failure.reason}.`,
 		...(failure.waitMs ? [`Stated wait: ${duration(failure.waitMs)}.`] : []),

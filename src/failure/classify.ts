@@ -28,6 +28,11 @@ export function classify(report: ErrorReport, nowMs: number, patterns?: UserPatt
 	return { ...verdict, status, waitMs, retryForbidden: evidence.headers["x-should-retry"] === "false" || undefined };
 }
 
+/** V8 compiles a regular expression on its first two uses, which would otherwise delay the first failure by 15 ms. */
+export function warmUpRules(): void {
+	for (const errorMessage of ["", "500"]) classify({ errorMessage }, 0);
+}
+
 /** What pi's own checks make of an error text. They read no other field of an error. */
 export function piReading(errorMessage: string, provider?: string): "overflow" | "retry" | "final" {
 	const message = { stopReason: "error", errorMessage, provider } as AssistantMessage;

@@ -1,4 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
+import { rewriteLocked } from "../locked-file.ts";
 import { parseHealth, prune, serializeHealth } from "./format.ts";
 import { HEALTHY, type Health, type HealthChange, type HealthStore } from "./state.ts";
 
@@ -61,10 +62,7 @@ export class FileHealthStore implements HealthStore {
 			return this.#known === before ? undefined : serializeHealth(this.#known);
 		};
 		try {
-			if (this.#usesDisk()) {
-				const { rewriteLocked } = await import("../locked-file.ts");
-				await rewriteLocked(this.#path, apply, { fsync: false });
-			}
+			if (this.#usesDisk()) await rewriteLocked(this.#path, apply, { fsync: false });
 		} catch (error) {
 			this.#diskRetryAtMs = performance.now() + DISK_RETRY_MS;
 			this.#reportOnce(`cannot be written (${(error as Error).message})`);

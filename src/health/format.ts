@@ -16,7 +16,10 @@ const LANE: Shape<Lane> = {
 	gapMs: "number",
 	resumeAtMs: "number",
 	strikes: "number",
+	booked: "number",
 	successes: "number",
+	provenGapMs: "number",
+	tolerance: "number",
 	confirmed: "boolean",
 };
 const COOLDOWN: Shape<Cooldown> = {

@@ -7,17 +7,36 @@ export interface Tuning {
 	/** What a throttle multiplies the gap by after good replies, and after none. */
 	growth: number;
 	repeatGrowth: number;
-	/** The share of the gap that a good reply takes off, and how much more each one in a row takes. */
+
+	/** How many gaps everyone pauses for after a throttle that follows good replies. */
+	pauseGaps: number;
+	/** The share of the gap that each request takes off, and how much more each one in a row takes. */
 	easing: number;
 	easingRamp: number;
 }
 
 /** `npm run tune` shows how these compare with their neighbours. */
-export const TUNING: Tuning = { firstGap: 0.35, growth: 1.4, repeatGrowth: 1.15, easing: 0.01, easingRamp: 0.0005 };
+export const TUNING: Tuning = {
+	firstGap: 0.35,
+	growth: 1.5,
+	repeatGrowth: 1.25,
 
-/** One throttle of one worker may be a blip, so that pace is given up quickly. */
-const UNCONFIRMED_EASING = 0.5;
+	pauseGaps: 1.5,
+	easing: 0.012,
+	easingRamp: 0.0003,
+};
+
+/** A lone worker's own backoff serves it better than pacing, unless the limit stays shut through several tries. */
+const CONFIRMING_STRIKES = 4;
+const UNCONFIRMED_EASING = 0.7;
 const NEGLIGIBLE_GAP_MS = 50;
+
+/** So many throttles in a row are a window that has filled, and what seemed sustained was only its first burst. */
+const OUTAGE_STRIKES = 3;
+
+/** Throttles that come whatever the pace are put up with, for as long as good replies outnumber them. */
+const MAX_TOLERANCE = 10;
+const TOLERANCE_PER_REPLY = 0.75;
 
 export interface Throttle {
 	sentAtMs: number;
@@ -42,48 +61,85 @@ function withLane(health: Health, model: string, lane: Lane): Health {
 	return { ...health, lanes: { ...health.lanes, [model]: lane } };
 }
 
-/** Stops everyone for a backoff, voids the slots handed out, and widens the gap. */
+/** The gap after `count` requests with no throttle. */
+function easedGapMs(lane: Lane, count: number, { easing, easingRamp }: Tuning): number {
+	return lane.gapMs * Math.exp(-count * (lane.confirmed ? easing + easingRamp * count : UNCONFIRMED_EASING));
+}
+
+/** Stops everyone for a moment, voids the slots handed out, and widens the gap. */
 export function slowDown(health: Health, model: string, throttle: Throttle, tuning: Tuning = TUNING): Health {
-	const { sentAtMs, nowMs, backoff } = throttle;
+	const { sentAtMs, nowMs, waitMs, backoff } = throttle;
 	const lane = health.lanes[model];
-	// It was sent before the last slow-down, so it says nothing about the new pace.
-	if (lane && sentAtMs < lane.sinceMs) return withLane(health, model, { ...lane, confirmed: true });
+	const paused = (pauseMs: number): Pick<Lane, "sinceMs" | "resumeAtMs" | "nextAtMs" | "booked"> => ({
+		sinceMs: nowMs,
+		resumeAtMs: nowMs + pauseMs,
+		nextAtMs: nowMs + pauseMs,
+		booked: 0,
+	});
+	if (lane && lane.tolerance > 1)
+		return withLane(health, model, { ...lane, ...paused(0), tolerance: lane.tolerance - 1, successes: 0 });
+	// It was sent before the pause ended, so it says nothing about the new pace. Providers count it all the same.
+	if (lane && sentAtMs < lane.resumeAtMs) {
+		const restarted = nowMs > lane.sinceMs && paused(waitMs ?? lane.resumeAtMs - lane.sinceMs);
+		return withLane(health, model, { ...lane, ...restarted, confirmed: true });
+	}
 
 	const repeated = lane?.successes === 0;
 	const strikes = repeated ? lane.strikes + 1 : 1;
-	const grownMs = (lane?.gapMs ?? 0) * (repeated ? tuning.repeatGrowth : tuning.growth);
-	const firstMs = backoff.baseMs * tuning.firstGap;
-	const resumeAtMs = nowMs + (throttle.waitMs ?? backoffMs(backoff, strikes, 0));
-	return withLane(health, model, {
-		sinceMs: nowMs,
-		gapMs: Math.min(lane?.confirmed ? grownMs : Math.max(grownMs, firstMs), backoff.capMs),
-		resumeAtMs,
-		nextAtMs: resumeAtMs,
-		strikes,
-		successes: 0,
-		confirmed: lane !== undefined && (lane.confirmed || !repeated),
-	});
+	const confirmed = lane?.confirmed === true || strikes >= CONFIRMING_STRIKES;
+	const fullPauseMs = waitMs ?? backoffMs(backoff, strikes, 0);
+	const fresh = { ...paused(fullPauseMs), strikes, confirmed, successes: 0, tolerance: 0, provenGapMs: backoff.capMs };
+	if (!lane || !(lane.confirmed || repeated)) {
+		return withLane(health, model, { ...fresh, gapMs: Math.min(backoff.baseMs * tuning.firstGap, backoff.capMs) });
+	}
+
+	const currentMs = easedGapMs(lane, lane.successes, tuning);
+	const gapMs = Math.min(currentMs * (repeated ? tuning.repeatGrowth : tuning.growth), backoff.capMs);
+	if (repeated) {
+		return withLane(health, model, {
+			...fresh,
+			gapMs,
+			...(strikes < OUTAGE_STRIKES && { provenGapMs: lane.provenGapMs }),
+		});
+	}
+	// A limit would not turn us away at a slower pace than it has already sustained between two throttles.
+	if (currentMs > lane.provenGapMs)
+		return withLane(health, model, { ...fresh, ...paused(0), gapMs, tolerance: MAX_TOLERANCE });
+	const provenGapMs = Math.min(lane.provenGapMs, (sentAtMs - lane.sinceMs) / (lane.successes - 1));
+	const pauseMs = waitMs ?? Math.min(fullPauseMs, gapMs * tuning.pauseGaps);
+	return withLane(health, model, { ...fresh, ...paused(pauseMs), gapMs, provenGapMs });
 }
 
-/** Narrows the gap after a good reply, until there is none. */
+/** Counts a good reply, and ends the pacing once its gap no longer matters. */
 export function speedUp(health: Health, model: string, success: Success, tuning: Tuning = TUNING): Health {
 	const lane = health.lanes[model];
-	if (!lane || success.sentAtMs < lane.sinceMs) return health;
-	const easing = lane.confirmed ? tuning.easing + tuning.easingRamp * lane.successes : UNCONFIRMED_EASING;
-	const gapMs = Math.min(success.affordableGapMs ?? lane.gapMs * (1 - easing), success.backoff.capMs);
+	if (!lane || (lane.tolerance === 0 && success.sentAtMs < lane.resumeAtMs)) return health;
+	const successes = lane.successes + 1;
+	const easedMs = easedGapMs(lane, successes, tuning);
+	const gapMs = Math.min(success.affordableGapMs ?? easedMs, success.backoff.capMs);
 	if (gapMs < NEGLIGIBLE_GAP_MS) return { ...health, lanes: without(health.lanes, model) };
-	const nextAtMs = lane.nextAtMs + Math.max(0, gapMs - lane.gapMs);
-	return withLane(health, model, { ...lane, gapMs, nextAtMs, successes: lane.successes + 1 });
+	if (lane.tolerance > 0) {
+		return withLane(health, model, {
+			...lane,
+			successes,
+			tolerance: Math.min(MAX_TOLERANCE, lane.tolerance + TOLERANCE_PER_REPLY),
+		});
+	}
+	if (success.affordableGapMs === undefined) return withLane(health, model, { ...lane, successes });
+	// The headers replace our guess, so easing starts anew from them.
+	const nextAtMs = lane.nextAtMs + Math.max(0, gapMs - easedMs);
+	return withLane(health, model, { ...lane, gapMs, nextAtMs, booked: 0, successes: 1, confirmed: true });
 }
 
-/** Takes the next slot of a learned pace. */
-export function bookLane(health: Health, model: string, nowMs: number): Booking {
+/** Takes the next slot of a learned pace. Slots ease as they are booked, or a long queue would lag behind. */
+export function bookLane(health: Health, model: string, nowMs: number, tuning: Tuning = TUNING): Booking {
 	const lane = health.lanes[model];
-	if (!lane) return { health, slotAtMs: nowMs };
+	if (!lane || lane.tolerance > 0) return { health, slotAtMs: nowMs };
 	const slotAtMs = Math.max(nowMs, lane.nextAtMs);
 	const othersAreWaiting = slotAtMs > Math.max(nowMs + lane.gapMs, lane.resumeAtMs);
-	const booked = { ...lane, nextAtMs: slotAtMs + lane.gapMs, confirmed: lane.confirmed || othersAreWaiting };
-	return { health: withLane(health, model, booked), slotAtMs };
+	const next = { ...lane, booked: lane.booked + 1, confirmed: lane.confirmed || othersAreWaiting };
+	const nextAtMs = slotAtMs + easedGapMs(next, lane.booked, tuning);
+	return { health: withLane(health, model, { ...next, nextAtMs }), slotAtMs };
 }
 
 /** Takes the next slot that suits every limit which the user has stated, given as gaps by key. */

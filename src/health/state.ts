@@ -25,8 +25,14 @@ export interface Lane extends Queue {
 	resumeAtMs: number;
 	/** Throttles in a row with no good reply between them. */
 	strikes: number;
+	/** Slots handed out, and good replies, since `gapMs` was set. */
+	booked: number;
 	successes: number;
-	/** Whether there is more to go on than one throttle of one worker. */
+	/** The shortest gap that the limit has sustained from one throttle to the next. */
+	provenGapMs: number;
+	/** Above 0, pacing has proved useless and is suspended; each throttle takes 1 off. */
+	tolerance: number;
+	/** Whether the limit has shown itself to be real; until then the pace is given up quickly. */
 	confirmed: boolean;
 }
 

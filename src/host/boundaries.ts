@@ -130,7 +130,7 @@ export class Boundaries {
 		if (step.kind !== "with_pi" || !step.entryId) return { entries };
 
 		const { incident, message, entryId } = step;
-		const ruling = recovery.rule(incident, Date.now(), hadSummary ? "ready" : "spent");
+		const ruling = recovery.rule({ ...incident, atMs: Date.now() }, incident.atMs, hadSummary ? "ready" : "spent");
 		// pi may have omitted the reply already; without it, `-p` would print nothing and exit with 0.
 		const restored = edit(entryId, { content: message.content });
 		if (ruling.decision.action === "stop") {

@@ -1,6 +1,7 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ContextEvent, ContextEventResult, SessionCompactFailedEvent } from "@earendil-works/pi-coding-agent";
 import type { ChildRules } from "../agents/family.ts";
+import { warmUpRules } from "../failure/classify.ts";
 import { FileHealthStore } from "../health/file-store.ts";
 import type { HealthStore } from "../health/state.ts";
 import { CompactionRescue } from "./compaction.ts";
@@ -16,6 +17,7 @@ import type { Request, Session } from "./session.ts";
 import { type Wait, Waiter, type WaitOutcome } from "./waiter.ts";
 
 export async function createEngine(session: Session): Promise<Engine> {
+	if (session.ctx.hasUI) warmUpRules();
 	const isChild = session.subagentName !== undefined;
 	return new Engine(session, isChild ? await (await import("../agents/family.ts")).childRules(session) : undefined);
 }
@@ -70,8 +72,8 @@ export class Engine {
 		return { messages: this.recovery.stitcher.removeCopies(this.resumer.hide(messages)) };
 	}
 
-	onReply(message: AssistantMessage, request: Request): Promise<AssistantMessage | undefined> {
-		return this.recovery.onReply(message, request);
+	onReply(message: AssistantMessage, request: Request, endedAtMs: number): Promise<AssistantMessage | undefined> {
+		return this.recovery.onReply(message, request, endedAtMs);
 	}
 
 	onStall(): void {

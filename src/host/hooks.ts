@@ -105,8 +105,9 @@ async function onMessageEnd(
 	if (message.role !== "assistant") return undefined;
 	const request = session.endRequest();
 	const failed = message.stopReason === "error" || shortfallOf(message) !== undefined;
+	const endedAtMs = Date.now();
 	const engine = failed ? await session.loadEngine() : session.engine;
-	const replacement = await engine?.onReply(message, request);
+	const replacement = await engine?.onReply(message, request, endedAtMs);
 	return replacement && { message: replacement };
 }
 

@@ -29,8 +29,7 @@ export class Journal {
 	/** Records a failure and what is to be done, and returns the wait that goes with it. */
 	record(incident: Incident, decision: Decision): Wait {
 		const { session, roster } = this.#engine;
-		const { model, failure, error } = incident;
-		const nowMs = Date.now();
+		const { model, failure, error, atMs: nowMs } = incident;
 		const label = oneLine(attemptLabel(roster.providerName(model), failure, decision));
 		const key = `${model} ${failure.class}`;
 		this.#tallies.set(key, { latest: incident, count: (this.#tallies.get(key)?.count ?? 0) + 1 });

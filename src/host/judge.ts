@@ -20,6 +20,8 @@ export interface Incident {
 	model: string;
 	failure: Failure;
 	error: string;
+	/** Waits count from here, and not from when we got round to it. */
+	atMs: number;
 }
 
 /** Who retries errors: we do, pi does with our help, or pi does alone. */
@@ -45,23 +47,28 @@ export class Judge {
 		return limitsFrom(session.settings, session.hostSettings().retry ?? {}, this.driver !== "extension");
 	}
 
-	async diagnose(model: string, report: ErrorReport): Promise<Incident> {
+	async diagnose(model: string, report: ErrorReport, atMs: number = Date.now()): Promise<Incident> {
 		const { settings, output } = this.#engine.session;
 		if (this.#patterns?.sources !== settings.retry.patterns) {
 			this.#patterns = new UserPatterns(settings.retry.patterns, (problem) => output.warnOnce(problem));
 		}
-		const failure = classify(report, Date.now(), this.#patterns);
-		return { model, failure, error: plain(excerptOf(report.errorMessage ?? "", await this.#secretsOf(model))) };
+		const failure = classify(report, atMs, this.#patterns);
+		return { model, failure, atMs, error: plain(excerptOf(report.errorMessage ?? "", await this.#secretsOf(model))) };
 	}
 
-	decide({ model, failure }: Incident, burst: Burst, compaction: Situation["compaction"], demand?: Demand): Verdict {
+	decide(
+		{ model, failure, atMs }: Incident,
+		burst: Burst,
+		compaction: Situation["compaction"],
+		demand?: Demand,
+	): Verdict {
 		const { roster, route } = this.#engine;
 		const { primary } = route;
 		const maySwitch = primary !== model || roster.chain(primary).length > 0;
 		const candidates = roster.candidates(primary, demand ?? (maySwitch ? roster.conversation() : undefined));
 		const limits = this.limits();
 		return decide(failure, {
-			nowMs: Date.now(),
+			nowMs: atMs,
 			random: Math.random(),
 			active: model,
 			primary,

@@ -17,11 +17,11 @@ export class Ledger {
 		this.#engine = engine;
 	}
 
-	onFailure({ model, failure }: Incident, verdict: Verdict, sentAtMs: number): void {
+	onFailure({ model, failure, atMs }: Incident, verdict: Verdict, sentAtMs: number): void {
 		const { judge, roster } = this.#engine;
 		if (roster.isRouted) return;
 		const backoff = this.#statedGapsMs(model).size > 0 ? undefined : judge.limits().rateLimitBackoff;
-		const setback = { model, failure, verdict, sentAtMs, nowMs: Date.now(), backoff };
+		const setback = { model, failure, verdict, sentAtMs, nowMs: atMs, backoff };
 		this.#share((health) => learnFromFailure(health, setback));
 	}
 

@@ -43,12 +43,12 @@ export class Recovery {
 		return this.boundaries.hasStep;
 	}
 
-	async onReply(message: AssistantMessage, request: Request): Promise<AssistantMessage | undefined> {
+	async onReply(message: AssistantMessage, request: Request, endedAtMs: number): Promise<AssistantMessage | undefined> {
 		const { ctx, modelName } = this.#engine.session;
 		if (request.kind === "interrupted") return this.#onInterrupted(message, request);
 		if (message.stopReason === "aborted" || ctx.signal?.aborted) return undefined;
 		const sent = request.kind === "sent" ? request : { kind: "sent" as const, model: modelName, sentAtMs: Date.now() };
-		if (message.stopReason === "error") return this.#onError(message, sent);
+		if (message.stopReason === "error") return this.#onError(message, sent, endedAtMs);
 
 		this.#piRetriesMade = 0;
 		const shortfall = HOST_CAN_RECOVER ? shortfallOf(message) : undefined;
@@ -90,10 +90,14 @@ export class Recovery {
 		this.burst = withStanding(this.burst, model, { failures: {}, delayedMs: 0, last });
 	}
 
-	async #onError(message: AssistantMessage, sent: Extract<Request, { kind: "sent" }>): Promise<AssistantMessage> {
+	async #onError(
+		message: AssistantMessage,
+		sent: Extract<Request, { kind: "sent" }>,
+		endedAtMs: number,
+	): Promise<AssistantMessage> {
 		const engine = this.#engine;
 		const { judge, journal } = engine;
-		const incident = await judge.diagnose(sent.model, { ...message, response: sent.response });
+		const incident = await judge.diagnose(sent.model, { ...message, response: sent.response }, endedAtMs);
 		if (judge.driver === "extension") return this.#recover(message, incident, sent.sentAtMs);
 
 		const handOver = planHandOver(engine, incident, message.errorMessage ?? "", this.#piRetriesMade);
@@ -116,6 +120,7 @@ export class Recovery {
 		const incident = {
 			model: sent.model,
 			failure,
+			atMs: Date.now(),
 			error: `The model's reply was ${failure.class}: ${failure.reason}.`,
 		};
 		if (!this.#piMends(message, failure)) return this.#recover(message, incident, sent.sentAtMs);
@@ -139,7 +144,7 @@ export class Recovery {
 		if (request.why === "stall") {
 			const reason = `the model made no progress for ${duration(session.stallTimeoutMs())}`;
 			const failure: Failure = { class: "stalled", rule: "no-progress", reason };
-			const incident = { model: request.model, failure, error: `The request stalled: ${reason}.` };
+			const incident = { model: request.model, failure, atMs: Date.now(), error: `The request stalled: ${reason}.` };
 			const ruling = this.rule(incident, request.sentAtMs, "spent");
 			if (ruling.decision.action === "stop") return this.#giveUp(message, incident, ruling.decision);
 			move = { ...ruling, incident };

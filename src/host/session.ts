@@ -179,9 +179,14 @@ export class Session {
 		return this.#loadingEngine;
 	}
 
-	/** The engine, if the next request may have to wait or go elsewhere. */
+	/**
+	 * The engine, if the next request may have to wait or go elsewhere. A chain loads it beforehand, so that a switch
+	 * is immediate, and so does a long-lived pi, so that others hear of its first throttle in time.
+	 */
 	async engineIfNeeded(): Promise<Engine | undefined> {
-		const isNeeded = this.engine || Object.keys(this.settings.pace).length > 0 || this.#healthMentionsModel();
+		const { pace, fallback } = this.settings;
+		const isConfigured = [pace, fallback.chain, fallback.byModel].some((setting) => Object.keys(setting).length > 0);
+		const isNeeded = this.engine || this.ctx.hasUI || isConfigured || this.#healthMentionsModel();
 		return isNeeded ? this.loadEngine() : undefined;
 	}
 

@@ -93,7 +93,7 @@ class SummaryRequests {
 			const shortfall = shortfallOf(reply);
 			if (reply.stopReason === "error") this.#unanswered = await judge.diagnose(this.model, { ...reply, response });
 			else if (shortfall?.class === "empty")
-				this.#unanswered = { model: this.model, failure: shortfall, error: "The summary was empty." };
+				this.#unanswered = { model: this.model, failure: shortfall, atMs: Date.now(), error: "The summary was empty." };
 			else {
 				this.#unanswered = undefined;
 				return reply;
