@@ -62,7 +62,8 @@ export function registerCommands(pi: ExtensionAPI, lifecycle: Lifecycle): void {
 			description,
 			getArgumentCompletions(prefix) {
 				const typed = prefix.trimStart().toLowerCase();
-				const matching = subcommands.filter(([name]) => name.startsWith(typed));
+				// A list that is still open on a whole subcommand would take the Enter that is meant to run it.
+				const matching = subcommands.filter(([name]) => name.startsWith(typed) && name !== typed);
 				return matching.length > 0
 					? matching.map(([name, does]) => ({ value: name, label: name, description: does }))
 					: null;

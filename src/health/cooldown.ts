@@ -1,4 +1,5 @@
 import { type Failure, passesWithTime } from "../failure/failure.ts";
+import { providerOf } from "../policy/chain.ts";
 import { type Cooldown, type Health, without } from "./state.ts";
 
 const FIRST_COOLDOWN_MS = 30_000;
@@ -13,7 +14,7 @@ export type Closure = Pick<Cooldown, "cause" | "stated" | "untilMs" | "probeAtMs
 
 /** The keys that can close a model: its own, and its provider's. */
 function keysOf(model: string): [string, string] {
-	return [model, `${model.slice(0, model.indexOf("/"))}/*`];
+	return [model, `${providerOf(model)}/*`];
 }
 
 function guessMs(strikes: number): number {

@@ -1,6 +1,7 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { piReading } from "../failure/classify.ts";
 import { passesWithTime } from "../failure/failure.ts";
+import { providerOf } from "../policy/chain.ts";
 import { oneLine } from "../ui/output.ts";
 import { CAUSES } from "../ui/phrases.ts";
 import type { Engine } from "./engine.ts";
@@ -45,7 +46,7 @@ export function handedOver(
 }
 
 function withHelp({ model, failure, error }: Incident, word: string): string {
-	const provider = model.split("/")[0] ?? "";
+	const provider = providerOf(model);
 	if (failure.class === "context_overflow") return asOverflow(error, provider);
 	const text = asNoOverflow(error, provider);
 	const worthRetrying = passesWithTime(failure.class) && !failure.retryForbidden;

@@ -4,6 +4,7 @@ import { claimProbe } from "../health/cooldown.ts";
 import { forget, learnFromFailure, learnFromSuccess } from "../health/learn.ts";
 import { type Booking, bookLane, bookQueues } from "../health/pace.ts";
 import type { Health, HealthChange } from "../health/state.ts";
+import { providerOf } from "../policy/chain.ts";
 import type { Verdict } from "../policy/decide.ts";
 import type { Engine } from "./engine.ts";
 import type { Incident } from "./judge.ts";
@@ -76,7 +77,7 @@ export class Ledger {
 	}
 
 	#statedGapsMs(model: string): Map<string, number> {
-		const names = [model, model.split("/")[0], `${model.split("/")[0]}/*`].map((name) => name?.toLowerCase());
+		const names = [model, providerOf(model), `${providerOf(model)}/*`].map((name) => name.toLowerCase());
 		const limits = Object.entries(this.#engine.session.settings.pace).filter(([key]) =>
 			names.includes(key.toLowerCase()),
 		);

@@ -4,7 +4,7 @@ import type { ChildRules } from "../agents/family.ts";
 import { closureOf } from "../health/cooldown.ts";
 import type { HealthStore } from "../health/state.ts";
 import type { Candidate } from "../policy/candidates.ts";
-import { agentChain, mainChain, nameOf, type Resolved, resolveEntry } from "../policy/chain.ts";
+import { agentChain, mainChain, nameOf, providerOf, type Resolved, resolveEntry } from "../policy/chain.ts";
 import { HOST_CAN_RECOVER, type Session } from "./session.ts";
 
 export type PiModel = Model<Api>;
@@ -49,14 +49,14 @@ export class Roster {
 	find(name: string): PiModel | undefined {
 		const { model, modelRegistry } = this.#session.ctx;
 		if (model && nameOf(model) === name) return model;
-		const slash = name.indexOf("/");
-		return modelRegistry.find(name.slice(0, slash), name.slice(slash + 1));
+		const provider = providerOf(name);
+		return modelRegistry.find(provider, name.slice(provider.length + 1));
 	}
 
 	resolve(entry: string, primary: string): Resolved<PiModel> | undefined {
 		const { modelRegistry } = this.#session.ctx;
 		const hasCredentials = (model: PiModel): boolean => modelRegistry.hasConfiguredAuth(model);
-		return resolveEntry(entry, modelRegistry.getAll(), hasCredentials, primary.split("/")[0]);
+		return resolveEntry(entry, modelRegistry.getAll(), hasCredentials, providerOf(primary));
 	}
 
 	/** The model with the thinking level that its chain entry asks for. */
@@ -67,7 +67,7 @@ export class Roster {
 	}
 
 	providerName(model: string): string {
-		return this.#session.ctx.modelRegistry.getProviderDisplayName(model.split("/")[0] ?? model);
+		return this.#session.ctx.modelRegistry.getProviderDisplayName(providerOf(model));
 	}
 
 	/** The primary and its chain, each model once. */

@@ -1,5 +1,6 @@
 import type { Closure } from "../health/cooldown.ts";
 import type { Burst } from "./burst.ts";
+import { providerOf } from "./chain.ts";
 
 /** The primary, or a model of its chain, as it stands for the conversation at hand. */
 export interface Candidate {
@@ -28,6 +29,10 @@ export function ruledOut(candidate: Candidate, { primary, burst }: Field, maxFal
 	const { model, unusable } = candidate;
 	if (unusable) return unusable;
 	const standing = burst.standings[model];
+	const sharesRejectedKey = Object.entries(burst.standings).some(
+		([other, { last }]) => last.trait === "key_rejected" && providerOf(other) === providerOf(model),
+	);
+	if (sharesRejectedKey) return "its provider rejected the key";
 	if (standing) return standing.readyAtMs === undefined ? "already failed" : undefined;
 	if (model === primary || burst.fallbacks.includes(model) || burst.fallbacks.length < maxFallbacks) return undefined;
 	return `over the limit of ${maxFallbacks} fallbacks in a row`;

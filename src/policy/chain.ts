@@ -23,6 +23,11 @@ export function nameOf({ provider, id }: ModelName): string {
 	return `${provider}/${id}`;
 }
 
+/** The provider in a `provider/id`. An id may hold slashes too. */
+export function providerOf(name: string): string {
+	return name.split("/", 1)[0] ?? name;
+}
+
 /** The main agent's chain: that of the most specific `byModel` key for the primary, else the general one. */
 export function mainChain(fallback: Settings["fallback"], primary: string): ChainSetting {
 	const name = primary.toLowerCase();
