@@ -20,11 +20,16 @@ export const KEYS = {
 export class Screen {
 	readonly #child: ChildProcess;
 	readonly #terminal: xterm.Terminal;
+	/** All that pi has written, including what it has drawn over since. */
+	written = "";
 
 	constructor(child: ChildProcess, cols: number, rows: number) {
 		this.#child = child;
 		this.#terminal = new xterm.Terminal({ cols, rows, allowProposedApi: true });
-		child.stdout?.on("data", (data: Buffer) => this.#terminal.write(data));
+		child.stdout?.setEncoding("utf8").on("data", (data: string) => {
+			this.written += data;
+			this.#terminal.write(data);
+		});
 		child.stderr?.on("data", (data: Buffer) => this.#terminal.write(data));
 		this.#terminal.onData((answer) => child.stdin?.write(answer));
 		child.stdin?.on("error", () => {});
@@ -52,9 +57,8 @@ export class Screen {
 		}
 	}
 
-	/** The space closes the completion list, which would otherwise take the Enter. */
 	submit(text: string): Promise<void> {
-		return this.press(text.startsWith("/") ? `${text} ` : text, KEYS.enter);
+		return this.press(text, KEYS.enter);
 	}
 
 	async shows(wanted: string | RegExp): Promise<string> {

@@ -1,0 +1,185 @@
+import { cpSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { done, forbidden, noCredit, overload, throttle } from "../../harness/replies.ts";
+import { ROOT } from "../../harness/sandbox.ts";
+import { chain, expectDone, expectFailure, occurrences, open, said } from "../support.ts";
+
+test("/retry shows the state, budgets, patterns, files and any wait, and /retry now ends that wait", async () => {
+	const pi = await open({ models: { prime: [throttle(600), done] }, resilience: {} });
+	const rpc = pi.rpc();
+	await rpc.start();
+	await rpc.waiting();
+	expect(await rpc.command("/retry")).toMatch(
+		/Retry is on[\s\S]*rate limit 100, transient 15[\s\S]*PROTOCOL_ERROR[\s\S]*resilience\.json\nWaiting: Acme rate limit/,
+	);
+	await rpc.command("/retry now");
+	await rpc.settled();
+	expect(pi.requests).toHaveLength(2);
+	expect(await rpc.command("/retry now")).toContain("no failed run");
+	expect(await rpc.command("/retry wait")).toContain("no failed run");
+});
+
+test("/retry now resumes a failed run, and leaves nothing in the context", async () => {
+	const pi = await open({ models: { anchor: [noCredit, done] } });
+	const rpc = pi.rpc({ model: "cove/anchor" });
+	await rpc.run();
+	await rpc.run("/retry now");
+	await rpc.run("More.");
+	expect(pi.requests.slice(1).map(said)).toEqual([["user: Go."], ["user: Go.", "assistant: All done.", "user: More."]]);
+});
+
+test("/retry test names the class, rule, wait and outcome, and has no effect", async () => {
+	const pi = await open({ resilience: chain("spare") });
+	const rpc = pi.rpc();
+	expect(await rpc.command("/retry test 429 Slow down.\nTry again in 3s")).toMatch(
+		/^rate_limit by rule throttle: .*\nStated wait: 3s\.\nNext: retry 1\/100 in 3s/,
+	);
+	expect(await rpc.command("/retry test 402 no credits left")).toMatch(/^quota [\s\S]*Next: trying bolt\/spare/);
+	expect(await rpc.command("/retry test")).toContain("Usage");
+	expect(pi.requests).toEqual([]);
+	expect(pi.read("agent/resilience")).toBeUndefined();
+});
+
+test("/retry stats survives a resume", async () => {
+	const pi = await open({
+		models: { prime: [throttle(1), forbidden], spare: [overload, done] },
+		resilience: chain("spare"),
+	});
+	expectDone(await pi.print());
+	const table = await pi.rpc({ model: null, args: ["--continue"] }).command("/retry stats");
+	expect(table).toMatch(/acme\/prime +rate_limit 1, auth 1 +1 +1 +(9\d\dms|1(\.\d)?s)\nbolt\/spare +transient 1 +0 +0/);
+});
+
+test("/retry off and on are saved, and no file exists before that", async () => {
+	const pi = await open({ models: { prime: overload } });
+	const rpc = pi.rpc();
+	await rpc.command("/retry");
+	expect(pi.read("agent/resilience.json")).toBeUndefined();
+	await rpc.command("/retry off");
+	expect(JSON.parse(pi.read("agent/resilience.json"))).toEqual({ version: 1, retry: { enabled: false } });
+	await rpc.run();
+	expect(pi.requests).toHaveLength(4);
+	await rpc.command("/retry on");
+	await rpc.run();
+	expect(pi.requests).toHaveLength(20);
+});
+
+test("/retry-model-config shows and saves the cap in the file that supplies it, and refuses the rest by name", async () => {
+	const pi = await open({ files: { "agent/retry-model-config.json": { maxRetries: 7 } } });
+	const rpc = pi.rpc();
+	expect(await rpc.command("/retry-model-config")).toContain(": 7.");
+	for (const bad of ["-1", "1.5", "2x", "1e3", "9".repeat(30)])
+		expect(await rpc.command(`/retry-model-config ${bad}`)).toContain(`"${bad}" is not`);
+	expect(await rpc.command("/retry-model-config 0")).toContain("0 (off)");
+	expect(JSON.parse(pi.read("agent/retry-model-config.json"))).toEqual({ maxRetries: 0 });
+});
+
+test.each(["/retry reload", "/fallback reload"])(
+	"%s rereads the files, and a broken one keeps its values",
+	async (command) => {
+		const pi = await open();
+		const rpc = pi.rpc();
+		await rpc.send("get_state");
+		pi.write("agent/resilience.json", chain("spare"));
+		await rpc.command(command);
+		pi.write("agent/resilience.json", '{ "fallback": ');
+		expect(await rpc.command(command)).toContain("last good values");
+		expect(await rpc.command("/fallback")).toContain("#1 bolt/spare");
+	},
+);
+
+test("/fallback status, list, back, off and on", async () => {
+	const pi = await open({ models: { prime: noCredit, spare: done }, resilience: chain("spare", "nope") });
+	const rpc = pi.rpc();
+	await rpc.run();
+	expect(await rpc.command("/fallback status")).toMatch(
+		/Primary: acme\/prime: cooling for \d+s \(quota used up\)\nActive: bolt\/spare\n[\s\S]*#1 .*ready\n.*#2 nope: unknown model/,
+	);
+	expect(await rpc.command("/fallback list")).toMatch(/#1 bolt\/spare[\s\S]*Available models:[\s\S]*cove\/anchor/);
+	await rpc.command("/fallback back");
+	expect(await rpc.command("/fallback status")).toContain("Primary: acme/prime: ready\nActive: acme/prime");
+	await rpc.command("/fallback off");
+	await rpc.run();
+	await rpc.command("/fallback on");
+	await rpc.run();
+	expect(pi.asked).toEqual(["prime", "spare", "prime", "spare"]);
+	expect(JSON.parse(pi.read("agent/resilience.json"))).toEqual(chain("spare", "nope"));
+});
+
+test("/fallback back ends a wait on the fallback", async () => {
+	const pi = await open({ models: { prime: [noCredit, done], spare: throttle(600) }, resilience: chain("spare") });
+	const rpc = pi.rpc();
+	await rpc.start();
+	await rpc.waiting();
+	await rpc.command("/fallback back");
+	await rpc.settled();
+	expect(pi.asked).toEqual(["prime", "spare", "prime"]);
+});
+
+test("an unknown subcommand shows the usage", async () => {
+	const rpc = (await open()).rpc();
+	for (const text of ["/retry sideways", "/retry constructor", "/fallback off now"])
+		expect(await rpc.command(text)).toMatch(/^Usage: .*\n {2}status/);
+});
+
+test("--fallback replaces the chain, and --no-resilience leaves pi alone", async () => {
+	const pi = await open({ models: { prime: forbidden, "*": done }, resilience: chain("spare") });
+	expectFailure(await pi.print("Go.", { args: ["--no-resilience"] }), /^403: \{"message":"Forbidden"\}\n$/);
+	expectDone(await pi.print("Go.", { args: ["--fallback", "nope, large"] }));
+	expect(pi.asked).toEqual(["prime", "prime", "large"]);
+});
+
+test("--resilience-debug logs the load once, each turn, each error status and each decision", async () => {
+	const pi = await open({ models: { prime: [overload, done] } });
+	const { stderr } = await pi.print("Go.", { args: ["--resilience-debug"] });
+	const counts = [/loaded.*"rate_limit":100/g, /active for provider acme/g, /HTTP 503/g, /decision for/g].map(
+		(line) => stderr.match(line)?.length,
+	);
+	expect(counts).toEqual([1, 2, 1, 1]);
+});
+
+test("each decision is published to other extensions", async () => {
+	const listener = `import { appendFileSync } from "node:fs";
+		export default (pi) => pi.events.on("resilience:decision", (event) => appendFileSync("heard", JSON.stringify(event) + "\\n"));`;
+	const pi = await open({
+		models: { prime: overload, spare: done },
+		resilience: chain("spare"),
+		files: { "agent/extensions/listener.js": listener },
+	});
+	expectDone(await pi.print());
+	expect(
+		pi
+			.read("project/heard")
+			.trim()
+			.split("\n")
+			.map((line) => JSON.parse(line)),
+	).toMatchObject([
+		{
+			version: 1,
+			model: "acme/prime",
+			failure: { class: "transient", status: 503 },
+			decision: { action: "retry", retry: 1 },
+		},
+		{ version: 1, decision: { action: "switch", model: "bolt/spare" } },
+	]);
+});
+
+test("a second copy stands down, also where the project's trust is settled between the two", async () => {
+	const pi = await open({ models: { prime: overload } });
+	cpSync(join(ROOT, "src"), pi.path("project/.pi/extensions/copy"), { recursive: true });
+	symlinkSync(join(ROOT, "node_modules"), pi.path("node_modules"), "junction");
+	pi.write("agent/trust.json", { [pi.path("project")]: true });
+	const result = await pi.print();
+	expectFailure(result, "all 15 retries");
+	expect(pi.stored("resilience.attempt")).toHaveLength(16);
+	expect(result.stderr).not.toMatch(/overlaps|conflicts/);
+});
+
+test("another extension that owns our commands is named once", async () => {
+	const rival = `export default (pi) => ["retry", "fallback"].forEach((name) => pi.registerCommand(name, { handler: async () => {} }));`;
+	const pi = await open({ models: { prime: done }, files: { "agent/extensions/rival.js": rival } });
+	const { stderr } = await pi.print(["Go.", "More."]);
+	expect(occurrences(stderr, "overlaps")).toBe(1);
+	expect(stderr).toContain("rival.js");
+});

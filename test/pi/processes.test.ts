@@ -1,0 +1,111 @@
+import { mkdirSync } from "node:fs";
+import { expect, test } from "vitest";
+import { done, httpError, noCredit, shell, throttle } from "../../harness/replies.ts";
+import { API_KEY, finished, ROOT } from "../../harness/sandbox.ts";
+import { chain, expectDone, expectFailure, occurrences, open } from "../support.ts";
+
+const HEALTH = "agent/resilience/health-v1.json";
+
+function cooling(fields) {
+	const nowMs = Date.now();
+	const cooldown = {
+		cause: "quota",
+		stated: true,
+		strikes: 1,
+		sinceMs: nowMs - 3_600_000,
+		untilMs: nowMs + 3_600_000,
+		probeAtMs: nowMs + 600_000,
+	};
+	return { [HEALTH]: { version: 1, cooldowns: { "acme/prime": { ...cooldown, ...fields } }, lanes: {}, queues: {} } };
+}
+
+test("a new pi goes straight to a model that works, and the file holds no error text", async () => {
+	const pi = await open({ models: { prime: noCredit, twin: done }, resilience: chain("twin") });
+	expectDone(await pi.print());
+	expectDone(await pi.print());
+	expect(pi.asked).toEqual(["prime", "twin", "twin"]);
+	expect(pi.read(HEALTH)).not.toMatch(new RegExp(`balance|${API_KEY}`));
+});
+
+test("with no alternative, a cooldown locks nobody out, and a good reply clears it", async () => {
+	const pi = await open({ models: { prime: done }, files: cooling({}) });
+	expectDone(await pi.print());
+	expect(JSON.parse(pi.read(HEALTH)).cooldowns).toEqual({});
+});
+
+test("a wait stated to one pi holds another", async () => {
+	const pi = await open({
+		models: { prime: [throttle(3), done] },
+		resilience: { retry: { maxRetries: { rateLimit: 0 } } },
+	});
+	expectFailure(await pi.print(), "429");
+	expectDone(await pi.print());
+	expect(pi.requests[1].atMs - pi.requests[0].repliedAtMs).toBeGreaterThanOrEqual(2999);
+});
+
+test("a long cooldown that is due is probed by one process of four", async () => {
+	const stillSpent = httpError(429, { type: "usage_limit_reached", resets_in_seconds: 3000 });
+	const pi = await open({
+		models: { prime: stillSpent, spare: done },
+		resilience: chain("spare"),
+		files: cooling({ probeAtMs: Date.now() - 1 }),
+	});
+	for (const result of await Promise.all([pi.print(), pi.print(), pi.print(), pi.print()])) expectDone(result);
+	expect(pi.asked.filter((model) => model === "prime")).toHaveLength(1);
+});
+
+test("a cooldown from before the clock was set back is ignored", async () => {
+	const pi = await open({
+		models: { prime: done },
+		files: cooling({ cause: "rate_limit", sinceMs: Date.now() + 3_000_000 }),
+	});
+	expectDone(await pi.print());
+});
+
+test("a stated pace spaces the requests of all processes", async () => {
+	const script = ({ conversation }) => (conversation.length < 3 ? shell("true") : done);
+	const pi = await open({ models: { prime: script }, resilience: { pace: { acme: { requestsPerMinute: 60 } } } });
+	const beganMs = performance.now();
+	for (const result of await Promise.all([pi.print(), pi.print(), pi.print()])) expectDone(result);
+	expect(pi.requests.at(-1).atMs - beganMs).toBeGreaterThan(5000);
+});
+
+test("after a throttle, the remaining-budget headers set the pace, and an ample budget ends it", async () => {
+	const budget = (remaining) => ({ "x-ratelimit-remaining-requests": remaining, "x-ratelimit-reset-requests": "1s" });
+	const pi = await open({
+		models: { prime: [throttle(), { ...shell("true"), headers: budget("0") }, { ...done, headers: budget("900") }] },
+		settings: { retry: { baseDelayMs: 10 } },
+	});
+	expectDone(await pi.print());
+	expect(pi.requests[2].atMs - pi.requests[1].atMs).toBeGreaterThan(800);
+	expect(JSON.parse(pi.read(HEALTH)).lanes).toEqual({});
+});
+
+test.each([
+	["a damaged file", (pi) => pi.write(HEALTH, '{"version":1,"cooldowns":{"acme/prime":'), 1],
+	["a file where the folder should be", (pi) => pi.write("agent/resilience", "x"), 1],
+	["a lock left by a killed pi", (pi) => mkdirSync(pi.path(`${HEALTH}.lock`), { recursive: true }), 0],
+])("%s costs at most one notice, and the cooldown still holds", async (_name, damage, notices) => {
+	const pi = await open({ models: { prime: noCredit, spare: done }, resilience: chain("spare") });
+	damage(pi);
+	const result = await pi.print(["Go.", "More."]);
+	expectDone(result);
+	expect(pi.asked).toEqual(["prime", "spare", "spare"]);
+	expect(occurrences(result.stderr, "from memory")).toBe(notices);
+});
+
+test("16 processes lose no update", async () => {
+	const pi = await open();
+	pi.write(
+		"project/count.mjs",
+		`import { FileHealthStore } from ${JSON.stringify(`${ROOT}/src/health/file-store.ts`)};
+		const store = new FileHealthStore(process.argv[2], console.error);
+		for (let i = 0; i < 25; i++) await store.update((health) =>
+			({ ...health, queues: { count: { sinceMs: 0, nextAtMs: (health.queues.count?.nextAtMs ?? 9e12) + 1 } } }));`,
+	);
+	const results = await Promise.all(
+		Array.from({ length: 16 }, () => finished(pi.node(["count.mjs", pi.path(HEALTH)]))),
+	);
+	expect(results.map(({ stderr }) => stderr).join("")).toBe("");
+	expect(JSON.parse(pi.read(HEALTH)).queues.count.nextAtMs - 9e12).toBe(400);
+});

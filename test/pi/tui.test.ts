@@ -1,0 +1,122 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { done, hang, noCredit, overload, repeat, shell, throttle } from "../../harness/replies.ts";
+import { KEYS } from "../../harness/screen.ts";
+import { until } from "../../harness/until.ts";
+import { chain, occurrences, open, said } from "../support.ts";
+
+test("a burst is one live line and then one quiet line, which expands and survives a resume", async () => {
+	const pi = await open({ models: { prime: [...repeat(2, throttle()), throttle(2), done] } });
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await screen.shows(/⏳ Acme rate limit — retry 3\/100 in \ds · esc to cancel/);
+	expect(occurrences(await screen.shows("All done."), "rate limit")).toBe(1);
+	expect(screen.written).not.toContain("Too many requests");
+	await screen.press(KEYS.ctrl("o"));
+	await screen.shows('3× acme/prime, rate limit: 429: {"message":"Too many requests"}');
+
+	const resumed = await pi.tui({ args: ["--continue"] });
+	expect(await resumed.shows("All done.")).toMatch(
+		/Go\.\s+↻ Recovered after 3 failed attempts, [\d.]+s waited: Acme rate limit\s+All done\./,
+	);
+});
+
+test("Esc ends a wait, and /retry now resumes with no new message", async () => {
+	const pi = await open({ models: { prime: [throttle(600), done] } });
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await screen.shows("esc to cancel");
+	await screen.press(KEYS.escape);
+	expect(await screen.shows("↻ Cancelled after 1 failed attempt")).not.toContain("⏳");
+	expect(pi.requests).toHaveLength(1);
+	await screen.submit("/retry now");
+	await screen.shows("All done.");
+	expect(said(pi.requests[1])).toEqual(["user: Go."]);
+});
+
+test("a tool call that broke off is closed, never run, and asked for again before a follow-up", async () => {
+	const pi = await open({
+		models: { prime: [throttle(1), { ...shell("echo ran > ran"), ending: "drop" }, overload, done] },
+	});
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await screen.shows("esc to cancel");
+	await screen.press("Next.", KEYS.altEnter);
+	expect(await screen.shows(/All done\.[\s\S]*All done\./)).toContain("Call cancelled before it ran");
+	expect(screen.text).not.toContain("/bug");
+	expect(pi.read("project/ran")).toBeUndefined();
+	expect(pi.requests.slice(3).map(said)).toEqual([["user: Go."], ["user: Go.", "assistant: All done.", "user: Next."]]);
+});
+
+test("the queue and the draft survive a stall", async () => {
+	const pi = await open({ models: { prime: [hang, done] }, resilience: { stall: { timeoutMs: 2000 } } });
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await until(() => pi.requests.length);
+	await screen.press("Queued.", KEYS.altEnter, "my draft");
+	const text = await screen.shows(/All done\.[\s\S]*All done\./);
+	expect(pi.requests.slice(1).map(said)).toEqual([
+		["user: Go."],
+		["user: Go.", "assistant: All done.", "user: Queued."],
+	]);
+	expect(text).toMatch(/─\nmy draft\n─/);
+	expect(text).not.toContain("aborted");
+});
+
+test("the primary returns after /reload, and a file that broke keeps its last good values", async () => {
+	const pi = await open({
+		models: { prime: [throttle(2), done], spare: done },
+		resilience: { fallback: { chain: ["spare"], patienceMs: 0 } },
+	});
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await screen.shows(
+		/Switched from acme\/prime to bolt\/spare: rate limit[\s\S]*All done\.[\s\S]*↪ fallback bolt\/spare/,
+	);
+	pi.write("agent/resilience.json", "{ broken");
+	await screen.submit("/reload");
+	await screen.shows(/last\s+good\s+values[\s\S]*Reloaded[\s\S]*↪ fallback bolt\/spare/);
+	await sleep(2000);
+	await screen.submit("More.");
+	await screen.shows(/Back on acme\/prime[\s\S]*All done\./);
+	expect(pi.asked).toEqual(["prime", "spare", "prime"]);
+});
+
+test("a new session does not take the fallback for its primary", async () => {
+	const pi = await open({ models: { prime: noCredit, spare: done }, resilience: chain("spare") });
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await screen.shows("All done.");
+	await screen.submit("/new");
+	await screen.shows("New session");
+	await screen.submit("/fallback status");
+	await screen.shows("Primary: acme/prime");
+});
+
+test("Tab completes a subcommand, and nothing after it", async () => {
+	const pi = await open();
+	const screen = await pi.tui();
+	await screen.press("/retry", " ", "r", "e");
+	await screen.shows("Read every settings file again");
+	await screen.press(KEYS.tab);
+	await screen.shows("/retry reload");
+	await screen.press(" ");
+	await screen.hides("Read every settings file again");
+	await screen.press(KEYS.enter);
+	await screen.shows("Settings reloaded");
+});
+
+test("the debug log goes to a capped file that /retry names", async () => {
+	const pi = await open({
+		models: { prime: [overload, done] },
+		resilience: { debug: true },
+		files: { "agent/resilience/debug.log": "x".repeat(600_000) },
+	});
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await screen.shows("All done.");
+	await screen.submit("/retry");
+	await screen.shows("debug.log");
+	expect(pi.read("agent/resilience/debug.log")).toMatch(/^[^x].*active[\s\S]*HTTP 503/);
+	expect(screen.written).not.toContain("HTTP 503");
+});

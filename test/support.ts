@@ -1,0 +1,35 @@
+import { expect, onTestFinished } from "vitest";
+import { DONE } from "../harness/replies.ts";
+import { FAST, Sandbox, type Setup } from "../harness/sandbox.ts";
+
+/** A sandbox for one test, with short backoffs unless the test sets pi's `retry` itself. */
+export async function open(setup: Setup = {}) {
+	const sandbox = await Sandbox.create({ ...setup, settings: { ...FAST, ...setup.settings } });
+	onTestFinished(() => sandbox.close());
+	return sandbox;
+}
+
+export const chain = (...entries: string[]) => ({ fallback: { chain: entries } });
+
+export function expectDone(result) {
+	expect(result, result.stderr).toMatchObject({ code: 0, stdout: `${DONE}\n` });
+}
+
+export function expectFailure(result, ...causes: (string | RegExp)[]) {
+	expect(result, result.stderr).toMatchObject({ code: 1, stdout: "" });
+	for (const cause of causes) expect(result.stderr).toMatch(cause);
+}
+
+/** A reply that the provider holds until `release` is called. */
+export function held(reply) {
+	const { promise, resolve } = Promise.withResolvers<void>();
+	return { reply: { ...reply, after: promise }, release: resolve };
+}
+
+export const textOf = ({ content }) =>
+	typeof content === "string" ? content : (content ?? []).map((block) => block.text ?? "").join("");
+
+/** What a request says, as `role: text` lines. */
+export const said = (request) => request.conversation.map((message) => `${message.role}: ${textOf(message)}`);
+
+export const occurrences = (text: string, part: string) => text.split(part).length - 1;
