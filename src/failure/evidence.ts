@@ -33,10 +33,11 @@ const BRACKETED_VENDOR_CODE = /(?:^|^\d{3}:? |["'])\[(1\d{3})\]/g;
 const ECHOED_HEADER = /"((?:x-ratelimit-|retry-after)[\w-]{0,40})"\s{0,3}:\s{0,3}"?([^",}]{1,40})/gi;
 
 /** The places where three digits are a status, and not part of an id, a date or a count. */
-const STATUS = new RegExp(
-	String.raw`(?:^(?:\w*error:? )?|(?:\berror|failed|exception) ?\(|\[|<title>|\bhttp(?:/[\d.]{1,3})? ?(?:error )?|` +
+const LEADING_STATUS = /^(?:\w*error:? )?([45]\d\d)(?![\w%/-]|[.,:]\d)/gi;
+const QUOTED_STATUS = new RegExp(
+	String.raw`(?:(?:\berror|failed|exception) ?\(|\[|<title>|\bhttp(?:/[\d.]{1,3})? ?(?:error )?|` +
 		String.raw`(?:\bstatus(?:[ _]?code)?|\bcode|\berror|\breturned|responded with|failed with)["']?[ :=]{1,3}["']?)` +
-		String.raw`([45]\d\d)(?![\w%/-]|[.,:]\d| (?:tokens|ms|bytes|char|sec|min|req|item|messages|lines))`,
+		String.raw`([45]\d\d)(?![\w%/-]|[.,:]\d| (?:tokens|ms|bytes|chars|seconds|minutes|requests|items|lines)\b)`,
 	"gi",
 );
 
@@ -53,7 +54,12 @@ export function gatherEvidence(report: ErrorReport, nowMs: number): Evidence {
 	// Other diagnostics describe an earlier try that the adapter got past.
 	const details = report.diagnostics?.findLast(({ type }) => type.endsWith("_response_failure"))?.details;
 	const codes = [...captures(text, CODE_FIELD), ...captures(text, BRACKETED_VENDOR_CODE), details?.errorCode ?? ""];
-	const status = innermostStatus([response?.status, details?.status, ...captures(text, STATUS)]);
+	const status = innermostStatus([
+		response?.status,
+		details?.status,
+		...captures(text, LEADING_STATUS),
+		...captures(text, QUOTED_STATUS),
+	]);
 	return {
 		original,
 		text,

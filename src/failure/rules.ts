@@ -45,7 +45,11 @@ const reopensSoon: Test = ({ waitMs }) => waitMs !== undefined && waitMs <= LONG
 const windowSpent: Test = any(({ headers }) => spentWindowResets(headers).length > 0, words(says.ALLOWANCE_SPENT));
 const perShortPeriod: Test = all(words(says.SHORT_PERIOD), words(says.ANY_LIMIT));
 const perLongPeriod: Test = all(words(says.LONG_PERIOD), words(says.ANY_LIMIT));
+const clientStatus: Test = (evidence) => evidence.status !== undefined && evidence.status < 500;
+
 const serverStatus: Test = (evidence) => (evidence.status ?? 0) >= 500;
+
+const outage: Test = any(words(says.FOR_NOW), all(serverStatus, words(/unavailable/), words(/retry|try again/)));
 
 const exceedsWholeBudget: Test = (evidence) => {
 	if (!perShortPeriod(evidence) || !evidence.words.includes("token")) return false;
@@ -189,7 +193,7 @@ const WORDING: Rule[] = [
 		name: "overflow",
 		class: "context_overflow",
 		reason: "the text says that the conversation does not fit",
-		when: all(words(says.OVERFLOW), not(status(429)), not(words(says.THROTTLE))),
+		when: all(words(says.OVERFLOW), not(status(402, 429)), not(words(says.THROTTLE))),
 	},
 	{
 		name: "allowance-reopens-soon",
@@ -220,7 +224,7 @@ const WORDING: Rule[] = [
 		name: "model-gone",
 		class: "model_unavailable",
 		reason: "the text says that the model does not exist or is not open to this account",
-		when: all(words(says.MODEL_GONE), not(words(says.FOR_NOW)), not(words(says.UNSUPPORTED_FEATURE))),
+		when: all(words(says.MODEL_GONE), not(outage), not(words(says.UNSUPPORTED_FEATURE))),
 	},
 	{
 		name: "key-rejected",
@@ -251,7 +255,8 @@ const WORDING: Rule[] = [
 		name: "bad-generation",
 		class: "transient",
 		reason: "the model's output broke, and may not next time",
-		when: words(says.BAD_GENERATION),
+		// With a 4xx, it is the server that could not parse the request.
+		when: any(words(says.BAD_GENERATION), all(words(says.UNPARSABLE), not(clientStatus))),
 	},
 	{
 		name: "bad-request",
@@ -271,10 +276,8 @@ const WORDING: Rule[] = [
 		reason: "the text reports a passing fault on the provider's side",
 		when: any(
 			words(says.FOR_NOW),
-			all(
-				words(says.SERVER_FAULT),
-				any(serverStatus, (evidence) => !evidence.status),
-			),
+			all(words(says.SERVER_FAULT), not(clientStatus)),
+			all(words(says.OWN_FAULT), status(400)),
 		),
 	},
 ];

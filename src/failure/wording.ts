@@ -6,18 +6,19 @@ function anyOf(...alternatives: RegExp[]): RegExp {
 
 export const REFUSAL = anyOf(
 	/content (?:management |moderation |safety )?(?:polic|filter|moderation|risk|exists risk)/,
-	/(?:usage|safety|acceptable use) (?:polic|guideline)|safety (?:system|filter|check|setting|reason|classifier)/,
+	/(?:(?<!fair )usage|safety|acceptable use) (?:polic|guideline)|safety (?:system|filter|check|setting|reason|classifier)/,
 	/(?:content|prompt|input|output|request|message|response|conversation|chat) (?:\w+ ){0,3}flagged|flagged (?:as|by|for|under)/,
 	/(?:inappropriate|unsafe|harmful|prohibited|sensitive|high risk) (?:\w+ ){0,2}(?:content|words?|information)/,
 	/(?:input|output) (?:new )?sensitive|considered high risk|data inspection failed|requires moderation|responsible ai/,
 	/(?:stopped with|blocked|finish reason|incomplete):? (?:due to |by )?(?:safety|recitation|spii|blocklist|guardrail|refusal|sensitive|image safety)/,
-	/prompt blocked|guardrail intervened|model refused|refused to (?:complete|respond|answer)|violative/,
+	/prompt blocked|guardrail intervened|model refused|refused to (?:complete|respond|answer)|violative|policy violation/,
+	/\b(?:content|prompt|output) (?:\w+ ){0,6}(?:is|was|been) (?:blocked|filtered|censored)/,
 	/敏感|违规|不安全|不合规|内容(?:审核|安全|审查)/,
 );
 
 export const MONEY_GONE = anyOf(
-	/(?:insufficient|not enough|not have enough|no|out of|run out of|zero|negative|lacks?|more) (?:\w+ ){0,2}(?:credits?|balance|funds|points|budget)\b/,
-	/\b(?:credits?|balance|funds|budget|points|wallet) (?:\w+ ){0,4}(?:too low|insufficient|exhausted|depleted|exceeded|used up|expired|run out|empty|not enough|not sufficient)/,
+	/(?:insufficient|not enough|not have (?:enough|any)|no|out of|run out of|zero|negative|lacks?|more) (?:\w+ ){0,2}(?:credits?|balance|funds|points|budget)\b/,
+	/\b(?:credits?|balance|funds|(?<!thinking |retry )budget|points|wallet) (?:\w+ ){0,4}(?:too low|insufficient|exhausted|depleted|exceeded|used up|expired|run out|empty|not enough|not sufficient)/,
 	/(?:used up|used all|exhausted|exceeded|depleted) (?:\w+ ){0,4}(?:credits?|points|balance|budget)\b/,
 	/spend(?:ing)? (?:limit|cap)|(?:credit|key|billing|cost) (?:hard )?limit|can only afford|extra usage|payment required/,
 	/billing (?:\w+ ){0,3}(?:not active|disabled|not enabled|required|issue|overdue|closed)|(?:enable|requires) billing|billing to be enabled/,
@@ -45,7 +46,7 @@ export const SHORT_PERIOD_FIRST = new RegExp(
 );
 
 export const ALLOWANCE_SPENT = anyOf(
-	/(?:usage|session|plan|subscription|free|trial|request count) (?:\w+ )?(?<!rate )(?:limits?|caps?)\b/,
+	/(?:usage|session|plan|subscription|free|trial|request count) (?:\w+ )?(?<!rate |not your usage )(?:limits?|caps?)\b/,
 	/quota (?:\w+ ){0,4}(?:exceeded|exhausted|reached|spent|used up|depleted|reset|not enough|insufficient)/,
 	/(?:exceed\w*|exhausted|reached|out of|insufficient|no|used up|not enough|hit) (?:\w+ ){0,4}(?:quota|allowance)/,
 	/hit your limit|free tier (?:\w+ ){0,5}exhausted|exhausted your capacity|使用上限|(?:配额|额度|用量).{0,6}(?:超|上限)/,
@@ -55,11 +56,12 @@ export const ALLOWANCE_SPENT = anyOf(
 export const LOCAL_RESOURCE = /disk quota|gpu quota/;
 
 export const OVERFLOW = anyOf(
-	/context (?:length|window|size|limit|overflow)(?! must)|maximum context|out of context|(?:max|maximum) (?:model|seq|sequence) len/,
+	/context (?:length|window|size|limit|overflow)(?! must)|maximum context|out of context|(?:max|maximum) (?:model|seq|sequence) len|\bn ctx\b/,
 	/(?:prompt|input|conversation|request|messages?|payload|body|entity|context|history) (?:\w+ ){0,2}too (?:long|large|big)/,
-	/(?:prompt|input|total|message) (?:tokens?|length|size)(?: count)?.{0,60}(?:exceed|longer than|greater than|over the|should be|must be (?:<|less|at most))/,
+	/(?:prompt|input|total|message|requested|content) (?:tokens?|length|size)(?: count)?.{0,60}(?:exceed|longer than|greater than|over the|should be|must be (?:<|less|at most))/,
 	/(?:maximum|max) (?:allowed )?(?:prompt|input) (?:length|tokens?|size)|too many (?:input|prompt|total text) |tokens \+ max (?:new )?tokens/,
-	/(?:prompt|input) exceeds|exceed\w* (?:the )?(?:model|configured) (?:token )?limit|reduce the length of the (?:messages|prompt|input)/,
+	// vLLM takes the prompt off the window and reports what is left as an invalid output limit.
+	/max tokens must be at least 1, got \d\d|(?:prompt|input) exceeds|exceed\w* (?:the )?(?:model|configured) (?:token )?limit|reduce the length of the (?:messages|prompt|input)/,
 	/(?:上下文|输入|提示词|prompt).{0,12}(?:过长|超长|超过|超出|太长)|超[过出].{0,10}(?:上下文|最大长度)/,
 );
 
@@ -70,11 +72,11 @@ export const UNREACHABLE = anyOf(
 );
 
 export const MODEL_GONE = anyOf(
-	/\b(?:model|deployment|engine)\b.{0,100}(?:not found|not exist|not available|unavailable|not supported|not enabled|not activated|not allowed)/,
-	/\bmodel\b.{0,100}(?:decommissioned|deprecated|retired|discontinued|no longer|end of (?:its )?life|been removed|been disabled|is disabled)/,
+	/\b(?:models?|deployment|engine)\b.{0,100}(?:not found|not exist|not available|unavailable|not supported|not enabled|not activated|not allowed|not accessible)/,
+	/\bmodel\b.{0,100}(?:decommissioned|deprecated|retired|discontinued|no longer|end of (?:its )?life|been removed|been disabled|is disabled)|is no longer (?:available|offered|served)/,
 	/(?:unknown|invalid|unsupported|no such|not a valid|not (?:found the|support this|supported)|unrecognized|could not find) model\b(?! (?:output|response|param))/,
 	/no (?:\w+ )?(?:endpoints?|channels?|providers?) (?:\w+ )?(?:found|available|for|match)|no available (?:channel|distributor)|no models? (?:is |are )?loaded/,
-	/(?:not have|no|not allowed to|denied|lacks?) access to (?:\w+ ){0,2}model|model (?:identifier|id|name) is invalid|on demand throughput|unknown provider for model/,
+	/(?:(?:not have|no|denied|lacks?) access to|(?:unable|not allowed) to access) (?:\w+ ){0,2}model|model (?:identifier|id|name) is invalid|on demand throughput|unknown provider for model/,
 	/模型.{0,40}(?:不存在|不可用|已下线|未开通|未配置)|无可用(?:的)?渠道|可用渠道不存在|(?:不支持|无权(?:访问|使用))(?:该|此)?模型/,
 );
 
@@ -91,7 +93,7 @@ export const KEY_REJECTED = anyOf(
 	/(?:invalid|incorrect|missing|expired|revoked|wrong|no|bad|malformed) (?:\w+ ){0,2}(?:api ?key|credentials?|(?:access|auth|bearer|refresh|oauth|security|session) token|authentication|authorization)/,
 	/(?:api ?key|credentials?|\btoken|session|jwt) (?:\w+ ){0,5}(?:not valid|invalid|expired|revoked|missing|required|disabled|leaked|not found|not set)/,
 	/authentication (?:error|fail|required|method)|(?:failed to|could not|unable to) (?:authenticate|refresh|load (?:the default )?credentials)|unauthenticated|not authenticated|not logged in/,
-	/(?:log|sign) ?in (?:again|anew)|re ?authenticate|oauth (?:\w+ ){0,2}failed|invalid grant|provider is not configured/,
+	/(?:log|sign) ?in (?:again|anew)|re ?authenticate|oauth (?:\w+ ){0,2}failed|\brefresh token|invalid grant|provider is not configured/,
 	/(?:令牌|密钥|api ?key|token).{0,8}(?:无效|过期|错误|不正确|不可用)|无效的?(?:令牌|密钥)|(?:身份验证|鉴权|认证)失败/,
 );
 
@@ -103,29 +105,30 @@ export const ACCESS_DENIED = anyOf(
 );
 
 export const OVERLOAD = anyOf(
-	/overload|high (?:demand|load|traffic)|heavy (?:load|traffic)|(?:server|service|system|engine|model|provider)s? (?:\w+ ){0,2}busy|saturated/,
+	/overload|high (?:demand|load|traffic)|heavy (?:load|traffic)|(?:server|service|system|engine|model|provider|worker)s? (?:\w+ ){0,2}busy|saturated/,
 	/(?:at|no|over|out of|insufficient|not enough|beyond) (?:\w+ )?capacity|capacity (?:\w+ )?(?:exceeded|exhausted|constraint|reached|limit)/,
 	/no (?:healthy|available) (?:upstream|accounts?|instances?|servers?|workers?|backends?|slots?)|queue (?:is )?full|too many connections/,
 	/负载|饱和|繁忙|过载|拥挤|访问量过大|算力/,
 );
 
 export const THROTTLE = anyOf(
-	/rate ?limit|too many (?:\w+ )?requests|throttl|slow down|rate (?:exceeded|increased)|too (?:quickly|fast|frequent)|request (?:rate|limit)/,
+	/rate ?limit|limiting requests|too many (?:\w+ )?requests|throttl|slow down|rate (?:exceeded|increased)|too (?:quickly|fast|frequent)|request (?:rate|limit)/,
 	/too many tokens.{0,12}wait|resource exhausted|cooling down|限流|限速|速率|频率|频繁|请求(?:过多|过快|数限制)/,
 );
 
 export const BAD_GENERATION = anyOf(
 	/\bnan\b|malformed (?:response|function call)|failed generation|failed to (?:call a function|parse tool call|generate)|tool use failed/,
 	/model (?:produced|generated) (?:an )?invalid|error parsing tool call|(?:empty|no|invalid|incomplete) (?:response|completion)\b(?! format| schema)/,
-	// JSON.parse on a stream that was cut or garbled; with a status in front, it is the server that could not parse.
-	/^(?![^{]{0,40}\b4\d\d\b)[^{]{0,120}(?:in json at position|end of json input|is not valid json|json parse error|could not parse (?:\w+ ){0,3}(?:sse|event|message))/,
-	/invalid \w+ streaming event/,
+	/invalid \w+ streaming event|unexpected event|\bsse (?:stream|error|event|read)/,
 );
+
+export const UNPARSABLE =
+	/^[^{]{0,120}(?:in json at position|end of json input|is not valid json|incomplete json|json parse error|could not parse (?:\w+ ){0,3}(?:sse|event|message))/;
 
 export const BAD_REQUEST = anyOf(
 	/(?:invalid|unsupported|unknown|unrecognized|unexpected|missing|illegal|malformed) (?:required |request )?(?:param|argument|value|field|propert|schema|role|keyword|signature|tool|function|image|message|type|json (?:payload|schema|body)|'?input)/,
 	/\b(?:must|should|has to) (?:not )?(?:be|have|contain|come|match|start|begin|alternate|follow|include)\b|can ?not be (?:empty|modified|used)|field required|not permitted/,
-	/(?:does|do) not support|is not supported|is not valid|validation (?:error|exception|failed)|failed to deserialize|improperly formed|jinja|chat template/,
+	/(?:does|do) not support|is not supported|is unsupported|(?:is|are) required|is not valid|validation (?:error|exception|failed)|failed to deserialize|improperly formed|jinja|chat template/,
 	/thought signature|tool result.{0,80}tool use|tool use.{0,80}tool result|out of range|above maximum|参数.{0,8}(?:错误|有误|无效|非法|不合法)|格式(?:错误|不正确)/,
 );
 
@@ -137,8 +140,13 @@ export const CONNECTION_BROKE = anyOf(
 	/dial tcp|no such host|\bdns\b|incomplete (?:chunked|read)|error (?:decoding|reading) (?:the )?(?:response|stream)|error sending request|超时|连接.{0,4}(?:失败|中断|断开|重置)|网络(?:错误|异常)/,
 );
 
+/** Plain enough to be believed even under a 400, which gateways send for faults of their own. */
+export const OWN_FAULT =
+	/internal (?:server |service )?(?:error|failure)|(?:try again|retry) (?:later|shortly|in a)|crashed|\bdied\b|restarting|unloaded|out of memory|buffer overflow|内部错误|稍后(?:再|重)?试/;
+
 export const SERVER_FAULT = anyOf(
-	/internal (?:server |service )?(?:error|failure)|server (?:had an )?error|service unavailable|bad gateway|upstream (?:\w+ )?(?:error|fail)/,
-	/(?:an|unexpected|unknown) error (?:occurred|while)|something went wrong|(?:please|you can) (?:try again|retry)|try again (?:later|shortly|in a)/,
-	/内部错误|服务(?:器)?(?:异常|错误|不可用)|系统(?:错误|异常)|稍后(?:再|重)?试/,
+	OWN_FAULT,
+	/server (?:had an )?error|service unavailable|bad gateway|unreachable|upstream (?:\w+ )?(?:error|fail)|from (?:the )?upstream|(?:response|generation|inference) failed/,
+	/(?:an|unexpected|unknown) error (?:occurred|while)|something went wrong|(?:please|you can) (?:try again|retry)/,
+	/服务(?:器)?(?:异常|错误|不可用)|系统(?:错误|异常)/,
 );
