@@ -218,7 +218,7 @@ const WORDING: Rule[] = [
 		class: "transient",
 		trait: "unreachable",
 		reason: "the provider could not be reached",
-		when: all((evidence) => evidence.status === undefined, words(says.UNREACHABLE)),
+		when: all((evidence) => !evidence.status && !evidence.waitMs, words(says.UNREACHABLE)),
 	},
 	{
 		name: "model-gone",

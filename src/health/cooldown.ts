@@ -32,11 +32,13 @@ export function mustWaitOut({ stated, cause }: Pick<Closure, "stated" | "cause">
 	return stated && passesWithTime(cause);
 }
 
-export function coolDown(health: Health, model: string, failure: Failure, nowMs: number): Health {
+export function coolDown(health: Health, model: string, failure: Failure, nowMs: number, sentAtMs = nowMs): Health {
 	const key = keysOf(model)[failure.trait === "key_rejected" ? 1 : 0];
 	const earlier = health.cooldowns[key];
 	const stated = failure.waitMs !== undefined;
-	if (!stated && earlier?.stated && nowMs < earlier.untilMs) return health;
+	// A stated wait is shortened only by another, in answer to a request that was sent after it.
+	const mayShorten = stated && sentAtMs >= (earlier?.sinceMs ?? 0);
+	if (earlier?.stated && !mayShorten && nowMs + (failure.waitMs ?? 0) < earlier.untilMs) return health;
 
 	// Many processes meet one outage at once; only a failure after the cooldown has run is a new strike.
 	const served = earlier && !earlier.stated && nowMs >= earlier.sinceMs + guessMs(earlier.strikes);

@@ -1,7 +1,7 @@
 import type { Failure } from "../failure/failure.ts";
 import type { Verdict } from "../policy/decide.ts";
 import type { Backoff } from "../policy/limits.ts";
-import { coolDown, reopen } from "./cooldown.ts";
+import { closureOf, coolDown, reopen } from "./cooldown.ts";
 import { type Success, slowDown, speedUp, type Tuning } from "./pace.ts";
 import { type Health, without } from "./state.ts";
 
@@ -20,10 +20,11 @@ export function learnFromFailure(health: Health, setback: Setback, tuning?: Tuni
 	const { model, failure, verdict, sentAtMs, nowMs, backoff } = setback;
 	if (verdict.blame === "request") return health;
 	if (verdict.blame === "network") {
-		return Object.keys(verdict.burst.standings).reduce((rest, tried) => reopen(rest, tried, nowMs), health);
+		const guessed = Object.keys(verdict.burst.standings).filter((tried) => !closureOf(health, tried, nowMs)?.stated);
+		return guessed.reduce((rest, tried) => reopen(rest, tried, nowMs), health);
 	}
 	const stays = verdict.decision.action === "retry" && failure.waitMs === undefined;
-	const cooled = stays ? health : coolDown(health, model, failure, nowMs);
+	const cooled = stays ? health : coolDown(health, model, failure, nowMs, sentAtMs);
 	if (failure.class !== "rate_limit" || !backoff) return cooled;
 	return slowDown(cooled, model, { sentAtMs, nowMs, waitMs: failure.waitMs, backoff }, tuning);
 }

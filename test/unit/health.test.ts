@@ -45,6 +45,13 @@ test("a good reply to an older request does not end a newer cooldown", () => {
 	expect(reopen(health, "a/1", 101)).toEqual(HEALTHY);
 });
 
+test("a stated wait is shortened only by the answer to a later request", () => {
+	const health = coolDown(HEALTHY, "a/1", failure("rate_limit", { waitMs: 9000 }), 100);
+	const untilMs = (sentAtMs) =>
+		coolDown(health, "a/1", failure("rate_limit", { waitMs: 1000 }), 200, sentAtMs).cooldowns["a/1"].untilMs;
+	expect([untilMs(50), untilMs(150)]).toEqual([9100, 1200]);
+});
+
 test("a model that never throttled is not paced, and its replies change nothing", () => {
 	expect(bookLane(HEALTHY, "a/1", 5)).toEqual({ health: HEALTHY, slotAtMs: 5 });
 	expect(speedUp(HEALTHY, "a/1", { sentAtMs: 5, backoff })).toBe(HEALTHY);
