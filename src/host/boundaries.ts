@@ -95,15 +95,16 @@ export class Boundaries {
 	async #onTurnEnd(event: TurnEndEvent): Promise<BoundaryResult> {
 		const { resumer, compaction, session } = this.#engine;
 		const step = this.#step;
-		const entries = [...event.entries, ...resumer.omissions(event), ...compaction.takeDrafts()];
+		const entries = [...event.entries, ...compaction.takeDrafts()];
 		if (step.kind === "with_pi") this.#step = { ...step, entryId: event.messageEntryId };
 		if (step.kind !== "decided") {
+			if (step.kind !== "with_pi") entries.push(...resumer.omissions(event));
 			this.updateSubscriptions();
 			return { entries };
 		}
 
 		const { move, continuation } = step;
-		const previous = event.context.contextMessages.at(-2);
+		const previous = resumer.hide(event.context.contextMessages.slice(0, -1)).at(-1);
 		const wasNudged = previous?.role === "custom" && previous.customType === NUDGE_MESSAGE;
 		this.#step = { kind: "continuing", continuation };
 		// The failed reply is gone by now, so even a fault of ours must not keep the request from being sent again.
@@ -113,6 +114,7 @@ export class Boundaries {
 		const goesOn = !session.ctx.signal?.aborted;
 		if (move?.incident.failure.class !== "truncated") entries.push(edit(event.messageEntryId, null));
 		if (move && goesOn) entries.push(...nudgeFor(move, wasNudged));
+		if (!goesOn && continuation.by !== "new_run") entries.push(...resumer.omissions(event));
 		return goesOn && continuation.by === "turn" ? { entries, continue: true } : { entries };
 	}
 

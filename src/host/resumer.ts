@@ -81,7 +81,10 @@ export class Resumer {
 		);
 	}
 
-	/** The edits that take our message out of the context for good. */
+	/**
+	 * The edits that take our message out of the context for good. Not while a retry is to come: the message before it
+	 * may be a failed run's error, after which pi refuses to continue.
+	 */
 	omissions({ context }: TurnEndEvent): SessionBoundaryDraft[] {
 		if (this.#marker !== "in_context") return [];
 		const ours = context.contextEntries.filter(

@@ -1,7 +1,7 @@
 import { cpSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { done, forbidden, noCredit, overload, throttle } from "../../harness/replies.ts";
+import { done, forbidden, noCredit, overload, repeat, throttle } from "../../harness/replies.ts";
 import { ROOT } from "../../harness/sandbox.ts";
 import { chain, expectDone, expectFailure, occurrences, open, said } from "../support.ts";
 
@@ -20,13 +20,16 @@ test("/retry shows the state, budgets, patterns, files and any wait, and /retry 
 	expect(await rpc.command("/retry wait")).toContain("no failed run");
 });
 
-test("/retry now resumes a failed run, and leaves nothing in the context", async () => {
-	const pi = await open({ models: { anchor: [noCredit, done] } });
+test("/retry now resumes a failed run through further faults, and leaves nothing in the context", async () => {
+	const pi = await open({ models: { anchor: [noCredit, throttle(), overload, done] } });
 	const rpc = pi.rpc({ model: "cove/anchor" });
 	await rpc.run();
 	await rpc.run("/retry now");
 	await rpc.run("More.");
-	expect(pi.requests.slice(1).map(said)).toEqual([["user: Go."], ["user: Go.", "assistant: All done.", "user: More."]]);
+	expect(pi.requests.slice(1).map(said)).toEqual([
+		...repeat(3, ["user: Go."]),
+		["user: Go.", "assistant: All done.", "user: More."],
+	]);
 });
 
 test("/retry test names the class, rule, wait and outcome, and has no effect", async () => {
