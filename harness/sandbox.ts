@@ -42,6 +42,8 @@ export interface Launch {
 	args?: string[];
 	/** `null` leaves the choice to pi. */
 	model?: string | null;
+	/** In place of those of the set-up. */
+	extensions?: string[];
 	env?: Record<string, string>;
 }
 
@@ -178,9 +180,8 @@ export class Sandbox {
 		return join(folder, JSON.parse(readFileSync(join(folder, "package.json"), "utf8")).bin.pi);
 	}
 
-	piArguments({ args = [], model = "acme/prime" }: Launch): string[] {
-		const extensions = (this.#setup.extensions ?? [ROOT]).flatMap((path) => ["-e", path]);
-		return [this.piEntry, ...extensions, ...(model ? ["--model", model] : []), ...args];
+	piArguments({ args = [], model = "acme/prime", extensions = this.#setup.extensions ?? [ROOT] }: Launch): string[] {
+		return [this.piEntry, ...extensions.flatMap((path) => ["-e", path]), ...(model ? ["--model", model] : []), ...args];
 	}
 
 	/** Runs `pi -p` to its end. */
