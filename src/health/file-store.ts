@@ -1,10 +1,14 @@
 import { existsSync, readFileSync } from "node:fs";
+import { setImmediate as nextTick } from "node:timers/promises";
 import { rewriteLocked } from "../locked-file.ts";
 import { parseHealth, prune, serializeHealth } from "./format.ts";
 import { HEALTHY, type Health, type HealthChange, type HealthStore } from "./state.ts";
 
 /** After the disk has failed us, we go by memory for this long before we try it again. */
 const DISK_RETRY_MS = 5 * 60_000;
+
+/** Passing the gate asks several questions at once, and one look at the disk answers them all. */
+const FRESH_MS = 2;
 
 /** Health shared through one small file. Reading takes no lock, since the file is only ever replaced whole. */
 export class FileHealthStore implements HealthStore {
@@ -13,6 +17,7 @@ export class FileHealthStore implements HealthStore {
 	readonly #unwritten: HealthChange[] = [];
 	#known: Health = HEALTHY;
 	#writing: Promise<void> = Promise.resolve();
+	#loadedAtMs = Number.NEGATIVE_INFINITY;
 	#diskRetryAtMs = 0;
 	#reported = false;
 
@@ -22,12 +27,14 @@ export class FileHealthStore implements HealthStore {
 	}
 
 	read(): Health {
-		return this.#unwritten.reduce((health, change) => change(health), this.#load());
+		if (performance.now() - this.#loadedAtMs > FRESH_MS) this.#load();
+		return this.#unwritten.reduce((health, change) => change(health), this.#known);
 	}
 
 	update(change: HealthChange): Promise<void> {
 		this.#unwritten.push(change);
-		this.#writing = this.#writing.then(() => this.#write(change));
+		// A tick later, so that a request which is ready to go is sent first.
+		this.#writing = this.#writing.then(() => nextTick()).then(() => this.#write(change));
 		return this.#writing;
 	}
 
@@ -49,7 +56,9 @@ export class FileHealthStore implements HealthStore {
 				`cannot be read (${(error as Error).name === "SyntaxError" ? "it is damaged" : (error as Error).message})`,
 			);
 		}
-		return prune(this.#known, Date.now());
+		if (this.#known !== HEALTHY) this.#known = prune(this.#known, Date.now());
+		this.#loadedAtMs = performance.now();
+		return this.#known;
 	}
 
 	async #write(change: HealthChange): Promise<void> {

@@ -17,7 +17,7 @@ import type { Request, Session } from "./session.ts";
 import { type Wait, Waiter, type WaitOutcome } from "./waiter.ts";
 
 export async function createEngine(session: Session): Promise<Engine> {
-	if (session.ctx.hasUI) warmUpRules();
+	warmUpRules();
 	const isChild = session.subagentName !== undefined;
 	return new Engine(session, isChild ? await (await import("../agents/family.ts")).childRules(session) : undefined);
 }

@@ -58,7 +58,7 @@ export class Gate {
 	async admit(modelIsFixed: boolean): Promise<"go" | "reroute"> {
 		const { session } = this.#engine;
 		const model = session.modelName;
-		while (this.clearance.kind !== "cleared") {
+		while (this.clearance.kind !== "cleared" && !this.#isAllClear()) {
 			if (!modelIsFixed) await this.chooseModel();
 			const outcome = await this.#holdOnce();
 			if (outcome === "cancelled" || outcome === "skipped" || outcome === "free") break;
@@ -66,6 +66,14 @@ export class Gate {
 		}
 		this.clearance = { kind: "cleared" };
 		return "go";
+	}
+
+	/** The common case, which a healthy turn should not pay for asking about piece by piece. */
+	#isAllClear(): boolean {
+		const { session, route, health } = this.#engine;
+		if (this.clearance.kind === "after" || route.isOnFallback) return false;
+		const { cooldowns, lanes } = health.read();
+		return [cooldowns, lanes, session.settings.pace].every((table) => Object.keys(table).length === 0);
 	}
 
 	/** Serves the first thing that holds the request. `free` means that nothing does any more. */

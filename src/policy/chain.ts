@@ -63,7 +63,12 @@ export function resolveEntry<Model extends ModelName>(
 		const isFullName = (model: Model): boolean => nameOf(model).toLowerCase() === wanted;
 		const rank = (model: Model): number =>
 			2 * Number(hasCredentials(model)) + Number(model.provider === primaryProvider);
-		const matching = models.filter((model) => model.id.toLowerCase() === wanted || isFullName(model));
+		// The lengths rule out nearly all of a registry of thousands, which a failover has no time to lower-case.
+		const matching = models.filter((model) =>
+			model.id.length === wanted.length
+				? model.id.toLowerCase() === wanted
+				: model.provider.length + 1 + model.id.length === wanted.length && isFullName(model),
+		);
 		// `openai/gpt-5` names OpenAI. It must not reach a reseller whose id happens to read the same.
 		const named = matching.some(isFullName) ? matching.filter(isFullName) : matching;
 		return named.sort((a, b) => rank(b) - rank(a) || a.provider.localeCompare(b.provider))[0];

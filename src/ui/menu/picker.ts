@@ -36,7 +36,7 @@ export class Picker {
 	constructor(look: Look, options: PickerOptions) {
 		const rows = new Map<string, Row>();
 		for (const model of options.models) {
-			rows.set(nameOf(model), { name: nameOf(model), model, searchText: `${nameOf(model)} ${model.name}` });
+			rows.set(nameOf(model), { name: nameOf(model), model, searchText: searchTextOf(model) });
 		}
 		for (const { model: name } of options.chain) if (!rows.has(name)) rows.set(name, { name, searchText: name });
 		this.#look = look;
@@ -145,6 +145,13 @@ export class Picker {
 		const position = (rank < 0 ? "" : `#${rank + 1}`).padEnd(rankWidth);
 		return `${theme.fg("accent", position)} ${isSelected ? theme.fg("accent", id) : id}${theme.fg("muted", badge)}`;
 	}
+}
+
+/** A display name mostly repeats the id, and matching takes time for each character. */
+function searchTextOf(model: PiModel): string {
+	const name = nameOf(model).toLowerCase();
+	const words = model.name.toLowerCase().split(/[\s:()]+/);
+	return [name, ...words.filter((word) => !name.includes(word))].join(" ");
 }
 
 function describe({ model }: Row): string {
