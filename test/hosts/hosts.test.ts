@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { run } from "../../harness/commands.ts";
+import { KEYS } from "../../harness/keys.ts";
 import { blank, DONE, done, hang, noCredit, overflow, repeat, shell, throttle } from "../../harness/replies.ts";
 import { ROOT } from "../../harness/sandbox.ts";
-import { KEYS } from "../../harness/screen.ts";
 import { chain, expectDone, expectFailure, occurrences, open } from "../support.ts";
 
 const NOTICE = "pi's own loop does the retrying";

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { parse } from "jsonc-parser";
 import { expect, test } from "vitest";
+import { KEYS } from "../../harness/keys.ts";
 import { done, noCredit } from "../../harness/replies.ts";
 import { ROOT } from "../../harness/sandbox.ts";
-import { KEYS } from "../../harness/screen.ts";
 import { chain, open } from "../support.ts";
 
 const saved = (pi) => parse(pi.read("agent/resilience.json")).fallback;

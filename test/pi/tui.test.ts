@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { KEYS } from "../../harness/keys.ts";
 import { done, hang, noCredit, overload, repeat, shell, throttle } from "../../harness/replies.ts";
-import { KEYS } from "../../harness/screen.ts";
 import { until } from "../../harness/until.ts";
 import { chain, occurrences, open, said } from "../support.ts";
 

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { SAMPLES } from "../../harness/error-samples.ts";
 import { classify } from "../../src/failure/classify.ts";
 import { MAX_INSPECTED_CHARS } from "../../src/failure/evidence.ts";
 import { RULES } from "../../src/failure/rules.ts";
 import { UserPatterns } from "../../src/failure/user-patterns.ts";
-import { SAMPLES } from "./error-samples.ts";
 import { holds, NOW_MS } from "./support.ts";
 
 const ofText = (errorMessage, patterns?) => classify({ errorMessage }, NOW_MS, patterns);

@@ -1,0 +1,2 @@
+/** What pi spends on loading any extension at all. */
+export default function empty(): void {}

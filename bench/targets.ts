@@ -1,0 +1,149 @@
+// The speeds that the extension is held to. Each is measured with nothing else running.
+import { join } from "node:path";
+import { fauxAssistantMessage } from "@earendil-works/pi-ai";
+import { SessionManager } from "@earendil-works/pi-coding-agent";
+import { SAMPLES } from "../harness/error-samples.ts";
+import type { Received } from "../harness/provider.ts";
+import { DONE, done, noCredit, type Reply, shell, throttle } from "../harness/replies.ts";
+import type { Launch, Sandbox, Setup } from "../harness/sandbox.ts";
+import { until } from "../harness/until.ts";
+import { classify } from "../src/failure/classify.ts";
+import { interleaved, median } from "./figures.ts";
+import { inSandbox, SETUPS, WITH_CHAIN } from "./setups.ts";
+
+export type Row = [measure: string, target: string, measured: string, isMet: boolean];
+
+const probe = (name: string): string => join(import.meta.dirname, "probes", name);
+const ms = (value: number, digits = 0): string => `${value.toFixed(digits)} ms`;
+
+/** So many tool calls, and then the answer. */
+function toolRun(calls: number, call: Reply): (request: Received) => Reply {
+	return ({ index }) => (index < calls ? call : done);
+}
+
+/** A measurement of a run that failed would mean nothing. */
+async function answer(sandbox: Sandbox, launch?: Launch): Promise<string> {
+	const { stdout, stderr } = await sandbox.print("Go.", launch);
+	if (stdout.trim() !== DONE) throw new Error(stderr);
+	return stderr;
+}
+
+async function gapsAfterFailureMs(setup: Setup): Promise<number[]> {
+	const measure = (): Promise<number> =>
+		inSandbox(setup, async (sandbox) => {
+			await answer(sandbox);
+			const [failed, next] = sandbox.requests;
+			return Number(next?.atMs) - Number(failed?.repliedAtMs);
+		});
+	return (await interleaved(21, [measure])).flat();
+}
+
+async function failover(): Promise<Row[]> {
+	const gapsMs = await gapsAfterFailureMs({ models: { prime: noCredit, spare: done }, resilience: WITH_CHAIN });
+	const measured = `${ms(median(gapsMs))}; slowest ${ms(Math.max(...gapsMs))}`;
+	return [["Hard failure to the fallback's request", "50 ms", measured, median(gapsMs) <= 50]];
+}
+
+async function statedWait(): Promise<Row[]> {
+	const gapsMs = await gapsAfterFailureMs({ models: { prime: [throttle(1), done] } });
+	const [first, last] = [Math.min(...gapsMs), Math.max(...gapsMs)];
+	const measured = `${ms(median(gapsMs))}; all from ${ms(first)} to ${ms(last)}`;
+	return [["Request after a stated wait of 1 s", "1,000 to 1,100 ms", measured, first >= 1000 && last <= 1100]];
+}
+
+async function healthyRun(): Promise<Row[]> {
+	const setups = [...Object.values(SETUPS), { resilience: WITH_CHAIN }];
+	const measure = (setup: Setup): Promise<number> =>
+		inSandbox({ ...setup, models: { prime: toolRun(20, shell("true")) } }, async (sandbox) => {
+			const beganMs = performance.now();
+			await answer(sandbox);
+			return performance.now() - beganMs;
+		});
+	const [aloneMs = 0, retriesMs = 0, plainMs = 0, chainedMs = 0] = (
+		await interleaved(
+			31,
+			setups.map((setup) => () => measure(setup)),
+		)
+	).map(median);
+	const row = (name: string, oursMs: number): Row => [
+		`Healthy 20-tool run, whole process, ${name}`,
+		"1.05 × pi alone",
+		`${(oursMs / aloneMs).toFixed(2)} ×: ${ms(oursMs)}; alone ${ms(aloneMs)}, with 100 retries ${ms(retriesMs)}`,
+		oursMs <= 1.05 * aloneMs,
+	];
+	return [row("no settings", plainMs), row("with a chain", chainedMs)];
+}
+
+async function startUp(): Promise<Row[]> {
+	const setups = [SETUPS["pi alone"], { extensions: [probe("empty.ts")] }, SETUPS["pi-resilience"]];
+	const measure = (setup: Setup): Promise<number> =>
+		inSandbox(setup, async (sandbox) => {
+			const beganMs = performance.now();
+			await sandbox.rpc().send("get_state");
+			return performance.now() - beganMs;
+		});
+	const [aloneMs = 0, emptyMs = 0, oursMs = 0] = (
+		await interleaved(
+			61,
+			setups.map((setup) => () => measure(setup)),
+		)
+	).map(median);
+	const measured = `${ms(oursMs - aloneMs)} on ${ms(aloneMs)}; an empty extension adds ${ms(emptyMs - aloneMs)}`;
+	return [["Added to pi's start, warm", "30 ms", measured, oursMs - aloneMs <= 30]];
+}
+
+function healthyTurn(entries: number): Promise<Row> {
+	const prime = toolRun(100, { call: { name: "read", input: { path: "note" } } });
+	const setup = {
+		extensions: [probe("handlers.ts")],
+		resilience: WITH_CHAIN,
+		models: { prime },
+		files: { "project/note": "x" },
+	};
+	return inSandbox({ ...setup, settings: { compaction: { enabled: false } } }, async (sandbox) => {
+		const session = SessionManager.create(sandbox.path("project"), sandbox.path("long"));
+		for (let entry = 0; entry < entries; entry += 2) {
+			session.appendMessage({ role: "user", content: `Question ${entry}`, timestamp: 0 });
+			session.appendMessage(fauxAssistantMessage(`Answer ${entry}`));
+		}
+		sandbox.provider.keepsBodies = false;
+		const turnMs = median(JSON.parse(await answer(sandbox, { args: ["--session", session.getSessionFile() ?? ""] })));
+		return [
+			`Added to a healthy turn at ${entries.toLocaleString("en")} entries`,
+			"0.5 ms",
+			ms(turnMs, 2),
+			turnMs <= 0.5,
+		];
+	});
+}
+
+async function classifying(): Promise<Row[]> {
+	const texts = Object.values(SAMPLES).flat();
+	const measure = async (): Promise<number> => {
+		const beganMs = performance.now();
+		for (const errorMessage of texts) classify({ errorMessage }, 0);
+		return (performance.now() - beganMs) / texts.length;
+	};
+	const eachMs = median((await interleaved(101, [measure])).flat());
+	return [["Classifying an ordinary error", "0.2 ms", ms(eachMs, 2), eachMs <= 0.2]];
+}
+
+async function pickerKey(): Promise<Row[]> {
+	const measure = (): Promise<number> =>
+		inSandbox({ extensions: [probe("picker.ts")] }, async (sandbox) => {
+			await (await sandbox.tui()).submit("/probe 2000");
+			return Math.max(...JSON.parse(await until(() => sandbox.read("project/keys.json"))));
+		});
+	const slowestMs = median((await interleaved(7, [measure])).flat());
+	return [["The slowest key in the picker, 2,000 models", "16 ms", ms(slowestMs, 1), slowestMs <= 16]];
+}
+
+export const TARGETS: (() => Promise<Row[]>)[] = [
+	failover,
+	statedWait,
+	healthyRun,
+	startUp,
+	async () => [await healthyTurn(500), await healthyTurn(5000)],
+	classifying,
+	pickerKey,
+];
