@@ -2,7 +2,6 @@
 import { writeFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { KEYS } from "../../harness/keys.ts";
-
 import { renderFrame } from "../../src/ui/menu/frame.ts";
 import { Picker } from "../../src/ui/menu/picker.ts";
 

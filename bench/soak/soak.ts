@@ -7,7 +7,6 @@ import * as replies from "../../harness/replies.ts";
 import type { Rpc } from "../../harness/rpc.ts";
 import { FAST, Sandbox } from "../../harness/sandbox.ts";
 import { seededRandom } from "../../harness/simulation.ts";
-
 import { retainedBytes } from "./heap.ts";
 import type { Holdings } from "./probe.ts";
 

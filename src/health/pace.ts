@@ -7,7 +7,6 @@ export interface Tuning {
 	/** What a throttle multiplies the gap by after good replies, and after none. */
 	growth: number;
 	repeatGrowth: number;
-
 	/** How many gaps everyone pauses for after a throttle that follows good replies. */
 	pauseGaps: number;
 	/** The share of the gap that each request takes off, and how much more each one in a row takes. */
@@ -20,7 +19,6 @@ export const TUNING: Tuning = {
 	firstGap: 0.35,
 	growth: 1.5,
 	repeatGrowth: 1.25,
-
 	pauseGaps: 1.5,
 	easing: 0.012,
 	easingRamp: 0.0003,
@@ -66,48 +64,49 @@ function easedGapMs(lane: Lane, count: number, { easing, easingRamp }: Tuning): 
 	return lane.gapMs * Math.exp(-count * (lane.confirmed ? easing + easingRamp * count : UNCONFIRMED_EASING));
 }
 
-/** Stops everyone for a moment, voids the slots handed out, and widens the gap. */
+/** Stops everyone for a moment, and voids the slots handed out. */
+function pause(nowMs: number, pauseMs: number): Pick<Lane, "sinceMs" | "resumeAtMs" | "nextAtMs" | "booked"> {
+	return { sinceMs: nowMs, resumeAtMs: nowMs + pauseMs, nextAtMs: nowMs + pauseMs, booked: 0 };
+}
+
+/** Counts a throttle. */
 export function slowDown(health: Health, model: string, throttle: Throttle, tuning: Tuning = TUNING): Health {
-	const { sentAtMs, nowMs, waitMs, backoff } = throttle;
+	const { sentAtMs, nowMs, waitMs } = throttle;
 	const lane = health.lanes[model];
-	const paused = (pauseMs: number): Pick<Lane, "sinceMs" | "resumeAtMs" | "nextAtMs" | "booked"> => ({
-		sinceMs: nowMs,
-		resumeAtMs: nowMs + pauseMs,
-		nextAtMs: nowMs + pauseMs,
-		booked: 0,
-	});
-	if (lane && lane.tolerance > 1)
-		return withLane(health, model, { ...lane, ...paused(0), tolerance: lane.tolerance - 1, successes: 0 });
+	if (lane && lane.tolerance > 1) {
+		return withLane(health, model, { ...lane, ...pause(nowMs, 0), tolerance: lane.tolerance - 1, successes: 0 });
+	}
 	// It was sent before the pause ended, so it says nothing about the new pace. Providers count it all the same.
 	if (lane && sentAtMs < lane.resumeAtMs) {
-		const restarted = nowMs > lane.sinceMs && paused(waitMs ?? lane.resumeAtMs - lane.sinceMs);
+		const restarted = nowMs > lane.sinceMs && pause(nowMs, waitMs ?? lane.resumeAtMs - lane.sinceMs);
 		return withLane(health, model, { ...lane, ...restarted, confirmed: true });
 	}
+	return withLane(health, model, widened(lane, throttle, tuning));
+}
 
+/** The lane after a throttle at its current pace, or after the first of all. */
+function widened(lane: Lane | undefined, { sentAtMs, nowMs, waitMs, backoff }: Throttle, tuning: Tuning): Lane {
 	const repeated = lane?.successes === 0;
 	const strikes = repeated ? lane.strikes + 1 : 1;
-	const confirmed = lane?.confirmed === true || strikes >= CONFIRMING_STRIKES;
 	const fullPauseMs = waitMs ?? backoffMs(backoff, strikes, 0);
-	const fresh = { ...paused(fullPauseMs), strikes, confirmed, successes: 0, tolerance: 0, provenGapMs: backoff.capMs };
-	if (!lane || !(lane.confirmed || repeated)) {
-		return withLane(health, model, { ...fresh, gapMs: Math.min(backoff.baseMs * tuning.firstGap, backoff.capMs) });
-	}
+	const fresh: Lane = {
+		...pause(nowMs, fullPauseMs),
+		gapMs: Math.min(backoff.baseMs * tuning.firstGap, backoff.capMs),
+		provenGapMs: backoff.capMs,
+		confirmed: lane?.confirmed === true || strikes >= CONFIRMING_STRIKES,
+		strikes,
+		successes: 0,
+		tolerance: 0,
+	};
+	if (!lane || !(lane.confirmed || repeated)) return fresh;
 
 	const currentMs = easedGapMs(lane, lane.successes, tuning);
 	const gapMs = Math.min(currentMs * (repeated ? tuning.repeatGrowth : tuning.growth), backoff.capMs);
-	if (repeated) {
-		return withLane(health, model, {
-			...fresh,
-			gapMs,
-			...(strikes < OUTAGE_STRIKES && { provenGapMs: lane.provenGapMs }),
-		});
-	}
+	if (repeated) return { ...fresh, gapMs, provenGapMs: (strikes < OUTAGE_STRIKES ? lane : fresh).provenGapMs };
 	// A limit would not turn us away at a slower pace than it has already sustained between two throttles.
-	if (currentMs > lane.provenGapMs)
-		return withLane(health, model, { ...fresh, ...paused(0), gapMs, tolerance: MAX_TOLERANCE });
+	if (currentMs > lane.provenGapMs) return { ...fresh, ...pause(nowMs, 0), gapMs, tolerance: MAX_TOLERANCE };
 	const provenGapMs = Math.min(lane.provenGapMs, (sentAtMs - lane.sinceMs) / (lane.successes - 1));
-	const pauseMs = waitMs ?? Math.min(fullPauseMs, gapMs * tuning.pauseGaps);
-	return withLane(health, model, { ...fresh, ...paused(pauseMs), gapMs, provenGapMs });
+	return { ...fresh, ...pause(nowMs, waitMs ?? Math.min(fullPauseMs, gapMs * tuning.pauseGaps)), gapMs, provenGapMs };
 }
 
 /** Counts a good reply, and ends the pacing once its gap no longer matters. */
