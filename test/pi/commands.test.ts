@@ -32,6 +32,13 @@ test("/retry now resumes a failed run through further faults, and leaves nothing
 	]);
 });
 
+test("a script resumes a failed run with --continue -p", async () => {
+	const pi = await open({ models: { prime: [noCredit, throttle(), done] } });
+	expectFailure(await pi.print());
+	expectDone(await pi.print("/retry now", { args: ["--continue"] }));
+	expect(pi.requests.map(said)).toEqual(repeat(3, ["user: Go."]));
+});
+
 test("/retry test names the class, rule, wait and outcome, and has no effect", async () => {
 	const pi = await open({ resilience: chain("spare") });
 	const rpc = pi.rpc();

@@ -65,6 +65,11 @@ test("rule names are unique", () => {
 	expect(new Set(RULES.map(({ name }) => name)).size).toBe(RULES.length);
 });
 
+test("every rule decides a sample", () => {
+	const deciding = new Set(ALL_SAMPLES.map((text) => ofText(text).rule));
+	expect(RULES.map(({ name }) => name).filter((name) => !deciding.has(name))).toEqual([]);
+});
+
 test("no input throws, and a stated wait is always positive and finite", () => {
 	const fragment = fc
 		.tuple(fc.constantFrom(...ALL_SAMPLES), fc.nat(80), fc.nat(80))
