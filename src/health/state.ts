@@ -36,7 +36,7 @@ export interface Lane extends Queue {
 	confirmed: boolean;
 }
 
-/** Keyed by `provider/id`. A cooldown may also be keyed `provider/*`, and a queue by its key in `pace`. */
+/** Keyed by `provider/id`. A cooldown may also be keyed `provider/*`, and a queue by a key of `pace`. */
 export interface Health {
 	cooldowns: Readonly<Record<string, Cooldown>>;
 	lanes: Readonly<Record<string, Lane>>;

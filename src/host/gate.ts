@@ -24,6 +24,8 @@ export class Gate {
 	clearance: Clearance = { kind: "open" };
 	/** The model whose probe we hold, and which is therefore open to us alone. */
 	#probing: string | undefined;
+	/** Whether the request under way has waited its slot out. One that the user has hurried is not held again. */
+	#hasKeptSlot = false;
 
 	constructor(engine: Engine) {
 		this.#engine = engine;
@@ -68,6 +70,16 @@ export class Gate {
 		return "go";
 	}
 
+	/** A request can leave well after its slot, as when pi first loads a provider's SDK. The next must not catch up. */
+	async keepDistance(): Promise<undefined> {
+		const { session, ledger } = this.#engine;
+		if (!this.#hasKeptSlot || session.request.kind !== "sent") return;
+		this.#hasKeptSlot = false;
+		const { model } = session.request;
+		const booking = await ledger.bookDeparture(model);
+		if (booking) await this.#pace(model, booking.slotAtMs);
+	}
+
 	/** The common case, which a healthy turn should not pay for asking about piece by piece. */
 	#isAllClear(): boolean {
 		const { session, route, health } = this.#engine;
@@ -98,10 +110,14 @@ export class Gate {
 		const lane = booking.health.lanes[model];
 		const guessedMs =
 			clearance.kind === "prompt" && lane ? lane.resumeAtMs - Date.now() - judge.limits().rateLimitBackoff.baseMs : 0;
-		const untilMs = booking.slotAtMs - Math.max(0, guessedMs);
-		const outcome = await this.#hold({ label: `Pacing ${roster.providerName(model)} — next request`, untilMs });
+		const outcome = await this.#pace(model, booking.slotAtMs - Math.max(0, guessedMs));
+		this.#hasKeptSlot = outcome === "elapsed";
 		const slowedSince = (health.read().lanes[model]?.sinceMs ?? 0) > (lane?.sinceMs ?? 0);
 		return outcome === "elapsed" && !slowedSince && !statedWait() ? "free" : outcome;
+	}
+
+	#pace(model: string, untilMs: number): Promise<WaitOutcome> {
+		return this.#hold({ label: `Pacing ${this.#engine.roster.providerName(model)} — next request`, untilMs });
 	}
 
 	#hold(wait: Wait): Promise<WaitOutcome> {

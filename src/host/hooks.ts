@@ -37,6 +37,10 @@ export function registerHooks(pi: ExtensionAPI, lifecycle: Lifecycle): void {
 	// Unlike `context`, this event costs nothing on a long conversation, and leaves its system messages in place.
 	pi.on("context_with_system", guard(onContext));
 	pi.on(
+		"before_provider_request",
+		guard((_event, session) => session.engine?.gate.keepDistance()),
+	);
+	pi.on(
 		"model_select",
 		guard(async (_event, session) => (await session.engineIfNeeded())?.onModelSelect()),
 	);

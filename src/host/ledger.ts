@@ -58,12 +58,22 @@ export class Ledger {
 
 	/** The next free slot for the model, and the state in which it was taken; nothing if the model is not paced. */
 	async bookSlot(model: string): Promise<Booking | undefined> {
-		const { health } = this.#engine;
 		const gapsMs = this.#statedGapsMs(model);
-		if (gapsMs.size === 0 && !health.read().lanes[model]) return undefined;
+		if (gapsMs.size > 0) return this.#book((health) => bookQueues(health, gapsMs, Date.now()));
+		if (!this.#engine.health.read().lanes[model]) return undefined;
+		return this.#book((health) => bookLane(health, model, Date.now()));
+	}
+
+	/** A slot in a second queue at the stated pace, for requests that are about to leave. */
+	async bookDeparture(model: string): Promise<Booking | undefined> {
+		const gapsMs = new Map(Array.from(this.#statedGapsMs(model), ([key, gapMs]) => [`leaving ${key}`, gapMs]));
+		return gapsMs.size > 0 ? this.#book((health) => bookQueues(health, gapsMs, Date.now())) : undefined;
+	}
+
+	async #book(take: (health: Health) => Booking): Promise<Booking | undefined> {
 		let booking: Booking | undefined;
-		await health.update((latest: Health) => {
-			booking = gapsMs.size > 0 ? bookQueues(latest, gapsMs, Date.now()) : bookLane(latest, model, Date.now());
+		await this.#engine.health.update((latest) => {
+			booking = take(latest);
 			return booking.health;
 		});
 		return booking;

@@ -70,6 +70,34 @@ test("a stated pace spaces the requests of all processes", async () => {
 	expect(pi.requests.at(-1).atMs - beganMs).toBeGreaterThan(5000);
 });
 
+test("a paced request that leaves late is not caught up by the next", async () => {
+	const dawdler = `let delayMs = 2500;
+		export default (pi) => pi.on("context_with_system", async () => {
+			await new Promise((resolve) => setTimeout(resolve, delayMs));
+			delayMs = 0;
+		});`;
+	const pi = await open({
+		models: { prime: [shell("true"), done] },
+		resilience: { pace: { acme: { requestsPerMinute: 20 } } },
+		files: { "agent/extensions/dawdler.js": dawdler },
+	});
+	expectDone(await pi.print());
+	expect(pi.requests[1].atMs - pi.requests[0].atMs).toBeGreaterThan(1500);
+});
+
+test("/retry now skips the whole wait for a stated pace", async () => {
+	const pi = await open({
+		models: { prime: [shell("true"), done] },
+		resilience: { pace: { acme: { requestsPerMinute: 0.1 } } },
+	});
+	const rpc = pi.rpc();
+	await rpc.start();
+	expect(await rpc.waiting()).toContain("Pacing Acme");
+	await rpc.command("/retry now");
+	await rpc.settled();
+	expect(pi.requests.at(-1).reply).toBe(done);
+});
+
 test("after a throttle, the remaining-budget headers set the pace, and an ample budget ends it", async () => {
 	const budget = (remaining) => ({ "x-ratelimit-remaining-requests": remaining, "x-ratelimit-reset-requests": "1s" });
 	const pi = await open({
