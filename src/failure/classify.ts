@@ -42,7 +42,7 @@ export function piReading(errorMessage: string, provider?: string): "overflow" |
 
 function byRules(evidence: Evidence, provider: string | undefined): Verdict {
 	const rule = RULES.find(({ when }) => when(evidence));
-	const leftOpen = !rule || rule.name === "status-4xx" || rule.name === "no-body";
+	const leftOpen = !rule || rule.isVague;
 	if (leftOpen && piReading(evidence.original, provider) === "overflow") {
 		return { class: "context_overflow", rule: "pi-overflow", reason: "pi knows this text as an overflow" };
 	}

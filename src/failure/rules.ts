@@ -12,6 +12,8 @@ export interface Rule {
 	reason: string;
 	when: (evidence: Evidence) => boolean;
 	trait?: Trait;
+	/** It says so little that pi's own test for an overflow comes first. */
+	isVague?: true;
 }
 
 type Test = Rule["when"];
@@ -327,12 +329,14 @@ const HINTS: Rule[] = [
 		name: "no-body",
 		class: "unknown",
 		reason: "the response gives no cause",
+		isVague: true,
 		when: words(/\(no body\)|^(?:\D{0,40}\(?4\d\d\)?:?)? ?(?:\{ ?\})?$/),
 	},
 	{
 		name: "status-4xx",
 		class: "invalid_request",
 		reason: "the status or code rejects the request",
+		isVague: true,
 		when: any(
 			(evidence) => evidence.status !== undefined,
 			code("invalid_request(?:_error)?|invalid_argument|validationexception"),

@@ -43,6 +43,11 @@ test.each([
 	[{ errorMessage: "401 Invalid API key" }, { trait: "key_rejected" }],
 	[{ errorMessage: "403 Forbidden" }, { trait: undefined }],
 	[{ errorMessage: "413 tokens per minute (TPM): Limit 6000, Requested 9000" }, { trait: "over_budget" }],
+	[{ errorMessage: "400 decoded body exceeds 1000 bytes" }, { class: "context_overflow", rule: "pi-overflow" }],
+	[
+		{ errorMessage: "400 status code (no body)", provider: "cerebras" },
+		{ class: "context_overflow", rule: "pi-overflow" },
+	],
 	[{ errorMessage: "Provider returned error" }, { class: "transient", rule: "pi-retryable" }],
 ])("%j gives %j", (report, expected) => {
 	expect(classify(report, NOW_MS)).toMatchObject(expected);
