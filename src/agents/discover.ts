@@ -77,8 +77,8 @@ export function discoverAgents(packages: Packages, trustedProject: string | unde
 		attempt(folder, () => {
 			for (const path of agentFiles(folder)) {
 				attempt(path, () => {
-					const { agent, isAgent } = readAgent(path, origin);
-					if (isAgent) agents.set(agent.name, agent);
+					const agent = readAgent(path, origin);
+					if (agent) agents.set(agent.name, agent);
 				});
 			}
 		});
@@ -94,7 +94,7 @@ function agentFiles(folder: string): string[] {
 		.map((path) => join(folder, path));
 }
 
-function readAgent(path: string, origin: Agent["origin"]): { agent: Agent; isAgent: boolean } {
+function readAgent(path: string, origin: Agent["origin"]): Agent | undefined {
 	const { frontmatter } = parseFrontmatter<Record<string, unknown>>(new TextDecoder().decode(readBytes(path)));
 	const text = (value: unknown): string | undefined => (typeof value === "string" && value.trim()) || undefined;
 	const model = text(frontmatter.model);
@@ -109,7 +109,7 @@ function readAgent(path: string, origin: Agent["origin"]): { agent: Agent; isAge
 	};
 	// Outside an `agents` folder only a name makes a note an agent. One with a `runner` is another program, not pi.
 	const isDeclared = "name" in frontmatter || basename(dirname(path)) === "agents";
-	return { agent, isAgent: isDeclared && frontmatter.enabled !== false && !frontmatter.runner };
+	return isDeclared && frontmatter.enabled !== false && !frontmatter.runner ? agent : undefined;
 }
 
 function modelList(value: unknown): string[] | undefined {

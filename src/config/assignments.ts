@@ -47,8 +47,11 @@ export function assignmentsIn(document: Document, source: Source, report: Report
 		return valid;
 	}
 
-	if (source.format === "resilience") visit(SETTINGS_SCHEMA, document, [], []);
-	for (const [fileKey, keys] of Object.entries(source.format === "resilience" ? {} : LEGACY_KEYS[source.format])) {
+	if (source.format === "resilience") {
+		visit(SETTINGS_SCHEMA, document, [], []);
+		return assignments;
+	}
+	for (const [fileKey, keys] of Object.entries(LEGACY_KEYS[source.format])) {
 		const schema = keys.reduce<SchemaNode | undefined>(
 			(parent, key) => parent && childOf(parent, key),
 			SETTINGS_SCHEMA,
@@ -71,7 +74,7 @@ function compiles(pattern: unknown): boolean {
 	}
 }
 
-function expectation(schema: SchemaNode & { minimum?: number }): string {
+function expectation(schema: SchemaNode): string {
 	if (schema.enum) return schema.enum.map((choice) => `"${choice}"`).join(" or ");
 	if (schema.format === "regex") return "a regular expression that compiles";
 	const byType: Record<string, string> = {

@@ -10,6 +10,10 @@ export function isDocument(value: unknown): value is Document {
 	return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+export function valueAt(root: object, keys: readonly string[]): unknown {
+	return keys.reduce<unknown>((parent, key) => (parent as Document | undefined)?.[key], root);
+}
+
 /** Throws, with the cause in words, for anything but a plain file within the size limit. */
 export function readBytes(path: string): Uint8Array {
 	const stats = statSync(path);

@@ -1,5 +1,5 @@
 import { type Assignment, assignmentsIn } from "./assignments.ts";
-import { type Document, parseDocument, readBytes } from "./document.ts";
+import { type Document, parseDocument, readBytes, valueAt } from "./document.ts";
 import { DEFAULT_SETTINGS, type Settings } from "./settings.ts";
 import type { Source, Trust } from "./sources.ts";
 
@@ -64,7 +64,7 @@ function withNotifySpread(assignments: Assignment[]): Assignment[] {
 function needsTrust({ keys, value }: Assignment, settings: Settings): boolean {
 	const [section, key] = keys;
 	if (section === "pace" || key === "chain" || key === "byModel" || key === "agents") return true;
-	const current = keys.reduce<unknown>((parent, next) => (parent as Document)[next], settings);
+	const current = valueAt(settings, keys);
 	if (keys.at(-1) === "enabled") return value === true && current === false;
 	if (typeof value !== "number" || typeof current !== "number") return false;
 	const size = (amount: number): number => (section === "stall" && amount === 0 ? Number.POSITIVE_INFINITY : amount);

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { applyEdits, modify } from "jsonc-parser";
 import { rewriteLocked } from "../locked-file.ts";
 import type { Assignment } from "./assignments.ts";
-import { parseDocument, readBytes } from "./document.ts";
+import { parseDocument, readBytes, valueAt } from "./document.ts";
 import type { Layers } from "./layers.ts";
 import { DEFAULT_SETTINGS } from "./settings.ts";
 import type { Source } from "./sources.ts";
@@ -44,10 +44,7 @@ function edited(text: string, keys: string[], value: unknown): string {
 	const formattingOptions = { insertSpaces: !indent.includes("\t"), tabSize: indent.length };
 	// Added first, since after the last key a new one would take over that line's comment.
 	const result = applyEdits(text, modify(text, keys, value, { formattingOptions, getInsertionIndex: () => 0 }));
-	const saved = keys.reduce<unknown>(
-		(parent, key) => (parent as Record<string, unknown> | undefined)?.[key],
-		parseDocument(result),
-	);
+	const saved = valueAt(parseDocument(result), keys);
 	if (JSON.stringify(saved) !== JSON.stringify(value)) throw new Error(`it sets "${keys.join(".")}" more than once`);
 	return result;
 }

@@ -6,11 +6,10 @@ export interface SchemaNode {
 	type?: string;
 	enum?: string[];
 	format?: string;
-	exclusiveMinimum?: number;
+	minimum?: number;
 	properties?: Record<string, SchemaNode>;
 	additionalProperties?: SchemaNode | false;
 	items?: SchemaNode;
-	default?: unknown;
 }
 
 const flag = (description: string): TSchema => Type.Boolean({ description });

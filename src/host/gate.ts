@@ -1,7 +1,7 @@
 import { closureOf, mustWaitOut } from "../health/cooldown.ts";
 import type { Candidate } from "../policy/candidates.ts";
 import { steer } from "../policy/steer.ts";
-import { CAUSES } from "../ui/phrases.ts";
+import { CAUSES, describeSwitch } from "../ui/phrases.ts";
 import type { Engine } from "./engine.ts";
 import type { Demand } from "./roster.ts";
 import { countdown, type Wait, type WaitOutcome } from "./waiter.ts";
@@ -50,10 +50,7 @@ export class Gate {
 		if (!next || !(await route.switchTo(next.model))) return;
 		const cause = closureOf(health.read(), from, Date.now())?.cause;
 		if (next.model === primary) return journal.announce(`Back on ${primary} from ${from}: it may answer again.`);
-		const caveat = next.drawback ? ` It ${next.drawback}, but nothing else is left.` : "";
-		journal.announce(
-			`Switched from ${from} to ${next.model}: ${cause ? `cooling down (${CAUSES[cause]})` : "it left the chain"}.${caveat}`,
-		);
+		journal.announce(describeSwitch(from, next, cause ? `cooling down (${CAUSES[cause]})` : "it left the chain"));
 	}
 
 	/** Waits until the request may go. Where pi has fixed its model already, says if it should go elsewhere. */

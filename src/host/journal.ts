@@ -2,7 +2,16 @@ import type { AttemptEntry, BurstEntry } from "../entries.ts";
 import { DECISION_CHANNEL, type DecisionEvent } from "../events.ts";
 import type { Decision } from "../policy/decision.ts";
 import { oneLine } from "../ui/output.ts";
-import { advice, attemptLabel, CAUSES, describeDecision, describeSkips, duration, plural } from "../ui/phrases.ts";
+import {
+	advice,
+	attemptLabel,
+	CAUSES,
+	describeDecision,
+	describeSkips,
+	describeSwitch,
+	duration,
+	plural,
+} from "../ui/phrases.ts";
 import type { Engine } from "./engine.ts";
 import type { Incident } from "./judge.ts";
 import { countdown, type Wait } from "./waiter.ts";
@@ -63,14 +72,10 @@ export class Journal {
 	}
 
 	/** Models that all fail take turns; each is announced once in a burst, and the footer follows the rest. */
-	announceSwitch(
-		{ model, failure }: Incident,
-		{ model: to, drawback, skipped }: Extract<Decision, { action: "switch" }>,
-	): void {
-		if (this.#announced.has(to)) return;
-		this.#announced.add(to);
-		const caveat = drawback ? ` It ${drawback}, but nothing else is left.` : "";
-		this.announce(`Switched from ${model} to ${to}: ${CAUSES[failure.class]}.${caveat}${describeSkips(skipped)}`);
+	announceSwitch({ model, failure }: Incident, decision: Extract<Decision, { action: "switch" }>): void {
+		if (this.#announced.has(decision.model)) return;
+		this.#announced.add(decision.model);
+		this.announce(describeSwitch(model, decision, CAUSES[failure.class]) + describeSkips(decision.skipped));
 	}
 
 	announce(text: string): void {

@@ -75,6 +75,11 @@ export function describeDecision(decision: Decision, nowMs: number): string {
 	return `${nextStep(decision)}${delay}: ${decision.reason}.${"skipped" in decision ? describeSkips(decision.skipped) : ""}`;
 }
 
+export function describeSwitch(from: string, to: Pick<Candidate, "model" | "drawback">, cause: string): string {
+	const caveat = to.drawback ? ` It ${to.drawback}, but nothing else is left.` : "";
+	return `Switched from ${from} to ${to.model}: ${cause}.${caveat}`;
+}
+
 export function describeSkips(skipped: readonly Skip[]): string {
 	return skipped.length > 0 ? ` Skipped ${skipped.map(({ model, reason }) => `${model} (${reason})`).join(", ")}.` : "";
 }
