@@ -5,8 +5,8 @@ import { Sandbox, type Setup } from "../harness/sandbox.ts";
 import { until } from "../harness/until.ts";
 import { SETUPS, WITH_CHAIN } from "./setups.ts";
 
-export const RUNS = 3;
-export const TIME_LIMIT_MS = 40_000;
+const RUNS = 3;
+const TIME_LIMIT_MS = 40_000;
 const STALL_TIMEOUT_MS = 3000;
 /** Between the prompts of runs that share the machine. */
 const STAGGER_MS = 350;

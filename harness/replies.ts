@@ -42,6 +42,7 @@ export const noCredit: Reply = httpError(429, { message: "Your balance is empty"
 export const forbidden: Reply = httpError(403, "Forbidden");
 export const badRequest: Reply = httpError(400, "Unsupported parameter: temperature");
 export const overflow: Reply = httpError(400, "prompt is too long: 210000 tokens > 200000 maximum");
+export const http2: Reply = { streamError: "stream error: stream ID 7; PROTOCOL_ERROR; received from peer" };
 export const hang: Reply = { ending: "hang" };
 
 export function repeat(count: number, reply: Reply): Reply[] {

@@ -26,6 +26,9 @@ export function held(reply) {
 	return { reply: { ...reply, after: promise }, release: resolve };
 }
 
+/** Takes a list's replies in order, and repeats its last. */
+export const nextOf = (replies) => (replies.length > 1 ? replies.shift() : replies[0]);
+
 export const textOf = ({ content }) =>
 	typeof content === "string" ? content : (content ?? []).map((block) => block.text ?? "").join("");
 

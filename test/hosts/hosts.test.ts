@@ -4,12 +4,11 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { run } from "../../harness/commands.ts";
 import { KEYS } from "../../harness/keys.ts";
-import { blank, DONE, done, hang, noCredit, overflow, repeat, shell, throttle } from "../../harness/replies.ts";
+import { blank, DONE, done, hang, http2, noCredit, overflow, repeat, shell, throttle } from "../../harness/replies.ts";
 import { ROOT } from "../../harness/sandbox.ts";
 import { chain, expectDone, expectFailure, occurrences, open } from "../support.ts";
 
 const NOTICE = "pi's own loop does the retrying";
-const http2 = { streamError: "stream error: stream ID 7; PROTOCOL_ERROR; received from peer" };
 
 /** Installs that pi, and a copy of the extension that can find no other. Returns a way to open sandboxes on them. */
 function useHost(version: string) {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { done, httpError, noCredit, overflow, overload, throttle } from "../../harness/replies.ts";
-import { chain, expectDone, expectFailure, open } from "../support.ts";
+import { chain, expectDone, expectFailure, nextOf, open } from "../support.ts";
 
 const PROMPTS = ["one ", "two ", "three "].map((word) => word.repeat(200));
 const settings = { compaction: { keepRecentTokens: 20 } };
@@ -9,10 +9,7 @@ const read = (path) => ({ call: { name: "read", input: { path } } });
 
 /** Plays one list for the run's own requests and one for summaries, each ending in a reply that repeats. */
 function scripted(turns, summaries) {
-	return ({ body }) => {
-		const list = body.tools ? turns : summaries;
-		return list.length > 1 ? list.shift() : list[0];
-	};
+	return ({ body }) => nextOf(body.tools ? turns : summaries);
 }
 const failingSummaries = () => [...Array(7).fill(overload), summary];
 const compactions = (pi) => pi.transcript().filter(({ type }) => type === "compaction");

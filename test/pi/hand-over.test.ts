@@ -1,9 +1,8 @@
 import { expect, test } from "vitest";
-import { blank, done, httpError, overload, throttle } from "../../harness/replies.ts";
+import { blank, done, http2, httpError, overload, throttle } from "../../harness/replies.ts";
 import { FAST } from "../../harness/sandbox.ts";
 import { expectDone, expectFailure, open, textOf } from "../support.ts";
 
-const http2 = { streamError: "stream error: stream ID 7; PROTOCOL_ERROR; received from peer" };
 const errorsIn = (pi) => pi.transcript().flatMap(({ message }) => (message?.stopReason === "error" ? [message] : []));
 
 test("with driver pi, pi's loop retries, helped by the word and shown with its real budget", async () => {

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { done, forbidden, repeat, shell, throttle } from "../../harness/replies.ts";
 import { ROOT } from "../../harness/sandbox.ts";
 import { until } from "../../harness/until.ts";
-import { expectDone, open } from "../support.ts";
+import { expectDone, nextOf, open } from "../support.ts";
 
 const FINDINGS = { text: "The child's findings." };
 const work = shell("echo once >> ran");
@@ -15,8 +15,7 @@ const agentFile = (frontmatter = "") =>
 /** The parent delegates once and then finishes. On `prime` and `twin` the child gets `childReplies`. */
 function family(call, childReplies) {
 	const parentReplies = [{ call }, done];
-	const next = (replies) => (replies.length > 1 ? replies.shift() : replies[0]);
-	const script = (request) => next(isChild(request) ? childReplies : parentReplies);
+	const script = (request) => nextOf(isChild(request) ? childReplies : parentReplies);
 	return { prime: script, twin: script, "*": FINDINGS };
 }
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { done, hang, httpError, shell, throttle } from "../../harness/replies.ts";
 import { until } from "../../harness/until.ts";
-import { expectDone, expectFailure, open, said } from "../support.ts";
+import { expectDone, expectFailure, held, open, said } from "../support.ts";
 
 const stall = { timeoutMs: 1200 };
 const spentFor = (seconds) => httpError(429, { type: "usage_limit_reached", resets_in_seconds: seconds });
@@ -30,8 +30,8 @@ test("neither a slow tool nor our own wait is a stall", async () => {
 });
 
 test.skipIf(process.platform === "win32")("a suspended pi has not stalled", async () => {
-	const { promise: after, resolve: release } = Promise.withResolvers();
-	const pi = await open({ models: { prime: { ...done, after } }, resilience: { stall: { timeoutMs: 2000 } } });
+	const { reply, release } = held(done);
+	const pi = await open({ models: { prime: reply }, resilience: { stall: { timeoutMs: 2000 } } });
 	const rpc = pi.rpc();
 	await rpc.start();
 	await until(() => pi.requests.length);
