@@ -17,11 +17,14 @@ const { outputFiles, metafile } = await build({
 	platform: "node",
 	format: "esm",
 	target: "node22",
-	external: Object.keys(manifest.peerDependencies),
+	// The client for Valkey is ten times the size of all the rest, and few need it.
+	external: [...Object.keys(manifest.peerDependencies), "@redis/client"],
 	// jsonc-parser's default build hides its imports from a bundler.
 	mainFields: ["module", "main"],
 	// The CommonJS dependencies require Node's own modules.
-	banner: { js: 'import { createRequire } from "node:module";\nconst require = createRequire(import.meta.url);' },
+	banner: {
+		js: 'import { createRequire as requireFor } from "node:module";\nconst require = requireFor(import.meta.url);',
+	},
 });
 
 const packages = new Set(Object.keys(metafile.inputs).flatMap((path) => path.match(/^.*node_modules\/[^/]+/) ?? []));

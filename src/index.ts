@@ -1,37 +1,28 @@
+// pi transpiles this file, and would do the same to each that it imports. Node loads the rest itself, which is faster
+// and writes nothing to disk. It cannot resolve pi's packages, so they are handed over through sdk.ts.
+import { createRequire } from "node:module";
+import * as ai from "@earendil-works/pi-ai";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { registerCommands } from "./commands/register.ts";
-import { registerHooks } from "./host/hooks.ts";
-import { Lifecycle, registerFlags } from "./host/lifecycle.ts";
-import { registerBurstLine } from "./ui/burst-line.ts";
+import * as agent from "@earendil-works/pi-coding-agent";
+import * as tui from "@earendil-works/pi-tui";
+import { Value } from "typebox/value";
+import type { Sdk } from "./sdk.ts";
 
-export type { Settings } from "./config/settings.ts";
-export type { DecisionEvent } from "./events.ts";
+export type { ExportedSettings as Settings } from "./config/settings.ts";
+export type { DecisionEvent } from "./report/events.ts";
 
-const HANDSHAKE = "resilience:hello";
-
-interface Hello {
-	from: string;
-	answered: boolean;
-}
+type Extension = typeof import("./extension.ts");
 
 export default function resilience(pi: ExtensionAPI): void {
-	if (anotherCopyIsLoaded(pi)) return;
-	const lifecycle = new Lifecycle(pi);
-	registerFlags(pi);
-	registerHooks(pi, lifecycle);
-	registerCommands(pi, lifecycle);
-	registerBurstLine(pi);
+	const sdk: Sdk = { agent, ai, tui, Value };
+	Object.assign(globalThis, { [Symbol.for("pi-resilience.sdk")]: sdk });
+	loadExtension().register(pi, import.meta.url);
 }
 
-/** Two copies would count each failure twice. The same file asking again is a reload, and not a copy. */
-function anotherCopyIsLoaded(pi: ExtensionAPI): boolean {
-	const hello: Hello = { from: import.meta.url, answered: false };
-	pi.events.emit(HANDSHAKE, hello);
-	if (hello.answered) return true;
-	const stopAnswering = pi.events.on(HANDSHAKE, (data) => {
-		const asking = data as Hello;
-		if (asking.from !== hello.from) asking.answered = true;
-	});
-	pi.on("session_shutdown", stopAnswering);
-	return false;
+function loadExtension(): Extension {
+	const here = import.meta.url;
+	// The single-file build holds everything, and other runtimes are left to pi's loader.
+	if (!here.endsWith(".ts") || process.versions.bun || !process.features.typescript) return require("./extension.ts");
+	// Node strips no types under node_modules, so the package carries the same code as JavaScript.
+	return createRequire(here)(here.includes("/node_modules/") ? "../dist/lib/extension.js" : "./extension.ts");
 }

@@ -1,5 +1,5 @@
-import { mkdirSync } from "node:fs";
-import { dirname } from "node:path";
+import { existsSync, lstatSync, mkdirSync, readlinkSync, realpathSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { lockSync } from "proper-lockfile";
 import writeFileAtomic from "write-file-atomic";
@@ -25,7 +25,7 @@ export async function rewriteLocked(
 			// All synchronous, so that a busy event loop never lengthens the hold.
 			try {
 				const text = rewrite();
-				if (text !== undefined) writeFileAtomic.sync(path, text, { fsync });
+				if (text !== undefined) writeFileAtomic.sync(followed(path), text, { fsync });
 				return;
 			} finally {
 				release();
@@ -34,6 +34,14 @@ export async function rewriteLocked(
 		if (performance.now() > deadlineMs) throw new Error(`${path}.lock is held by another process`);
 		await sleep(1 + Math.random() * 10);
 	}
+}
+
+/** The file that a symlink points to, even one that does not exist yet. */
+function followed(path: string): string {
+	if (existsSync(path) || !lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return path;
+	const target = resolve(realpathSync(dirname(path)), readlinkSync(path));
+	mkdirSync(dirname(target), { recursive: true });
+	return followed(target);
 }
 
 function tryLock(path: string): (() => void) | undefined {

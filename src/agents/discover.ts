@@ -1,8 +1,11 @@
 import { existsSync, readdirSync } from "node:fs";
+import { homedir } from "node:os";
 import { basename, dirname, join, sep } from "node:path";
-import { CONFIG_DIR_NAME, type ExtensionAPI, getAgentDir, parseFrontmatter } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { splitList } from "../config/config.ts";
 import { readBytes } from "../config/document.ts";
-import { splitList } from "../host/lifecycle.ts";
+import { CONFIG_DIR_NAME, getAgentDir, parseFrontmatter } from "../sdk.ts";
+import { normalizedPackage, projectRootOf } from "./pi-subagents.ts";
 
 export interface Agent {
 	name: string;
@@ -58,11 +61,17 @@ export function loadedPackages(pi: ExtensionAPI): Packages {
 export function discoverAgents(packages: Packages, trustedProject: string | undefined): Discovery {
 	const folders: [Agent["origin"], string][] = [["user", join(getAgentDir(), "agents")]];
 	if (packages.piSubagents) folders.unshift(["built-in", join(dirname(dirname(packages.piSubagents)), "agents")]);
-	if (trustedProject)
+	// pi-subagents also reads ~/.agents and looks upwards for the project. @tintinweb's reads only where pi runs.
+	const looksWidely = packages.piSubagents !== undefined || !packages.tintinweb;
+	if (looksWidely) folders.push(["user", join(homedir(), ".agents")]);
+	const root = trustedProject && looksWidely ? projectRootOf(trustedProject) : undefined;
+	if (root) folders.push(["project", join(root, ".agents")], ["project", join(root, CONFIG_DIR_NAME, "agents")]);
+	if (trustedProject && root !== trustedProject) {
 		folders.push(
-			["project", join(trustedProject, ".agents")],
+			["project", join(trustedProject, ".agents", "agents")],
 			["project", join(trustedProject, CONFIG_DIR_NAME, "agents")],
 		);
+	}
 
 	const agents = new Map((packages.tintinweb ? TINTINWEB_AGENTS : []).map((agent) => [agent.name, agent]));
 	const problems: string[] = [];
@@ -77,7 +86,7 @@ export function discoverAgents(packages: Packages, trustedProject: string | unde
 		attempt(folder, () => {
 			for (const path of agentFiles(folder)) {
 				attempt(path, () => {
-					const agent = readAgent(path, origin);
+					const agent = readAgent(path, origin, looksWidely);
 					if (agent) agents.set(agent.name, agent);
 				});
 			}
@@ -94,18 +103,22 @@ function agentFiles(folder: string): string[] {
 		.map((path) => join(folder, path));
 }
 
-function readAgent(path: string, origin: Agent["origin"]): Agent | undefined {
+function readAgent(path: string, origin: Agent["origin"], knowsPackages: boolean): Agent | undefined {
 	const { frontmatter } = parseFrontmatter<Record<string, unknown>>(new TextDecoder().decode(readBytes(path)));
 	const text = (value: unknown): string | undefined => (typeof value === "string" && value.trim()) || undefined;
 	const model = text(frontmatter.model);
+	const packageName = knowsPackages ? normalizedPackage(text(frontmatter.package)) : "";
 	const agent: Agent = {
-		name: text(frontmatter.name) ?? basename(path, ".md"),
+		name: `${packageName && `${packageName}.`}${text(frontmatter.name) ?? basename(path, ".md")}`,
 		description: text(frontmatter.description),
 		origin,
 		model: model === "inherit" ? undefined : model,
 		fallbackModels: modelList(frontmatter.fallbackModels),
 		maxTurns: Number(frontmatter.max_turns) || undefined,
-		loadsExtensions: frontmatter.isolated !== true && admitsUs(frontmatter.extensions),
+		loadsExtensions:
+			frontmatter.isolated !== true &&
+			admitsUs(frontmatter.extensions ?? frontmatter.inherit_extensions) &&
+			!/resilience/i.test(String(frontmatter.exclude_extensions)),
 	};
 	// Outside an `agents` folder only a name makes a note an agent. One with a `runner` is another program, not pi.
 	const isDeclared = "name" in frontmatter || basename(dirname(path)) === "agents";

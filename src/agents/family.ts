@@ -1,7 +1,7 @@
 // What a parent tells its children, and what a child may do. Children run in the parent's process or in one that it
 // starts, so the environment is the one channel that reaches them all.
-import type { Session } from "../host/session.ts";
-import type { ModelName } from "../policy/chain.ts";
+import type { Trust } from "../config/sources.ts";
+import type { ModelName } from "../core/chain.ts";
 import { type Agent, discoverAgents } from "./discover.ts";
 import { acceptedAliases, modelInSettings, subagentSettings } from "./pi-subagents.ts";
 
@@ -9,6 +9,15 @@ const TRUSTED_PROJECT = "PI_RESILIENCE_TRUSTED_PROJECT";
 
 /** Set while pi-subagents is the one launching: the model that a child inherits, or empty if the call names one. */
 const INHERITED_MODEL = "PI_RESILIENCE_INHERITED_MODEL";
+
+/** What is needed of a parent's or a child's session. */
+interface Session {
+	ctx: { cwd: string };
+	modelName: string;
+	subagentName: string | undefined;
+	trust(): Promise<Trust>;
+	hostSettings(): object;
+}
 
 export interface ChildRules {
 	/** From the agent's file. */

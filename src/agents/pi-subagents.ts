@@ -1,7 +1,8 @@
 // The settings of the `pi-subagents` package that bear on us.
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { getAgentDir } from "@earendil-works/pi-coding-agent";
+import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { CONFIG_DIR_NAME, getAgentDir } from "../sdk.ts";
 
 /** The `subagents` section of pi's settings. */
 export interface SubagentSettings {
@@ -17,6 +18,22 @@ export function subagentSettings(hostSettings: object): SubagentSettings {
 export function modelInSettings({ defaultModel, agentOverrides }: SubagentSettings, agent: string): string | undefined {
 	const model = agentOverrides?.[agent]?.model || defaultModel;
 	return model === "inherit" ? undefined : model;
+}
+
+/** The nearest folder, from `cwd` up and short of the home, that holds agents or pi's project settings. */
+export function projectRootOf(cwd: string): string | undefined {
+	if (cwd === homedir()) return undefined;
+	if ([CONFIG_DIR_NAME, ".agents"].some((name) => existsSync(join(cwd, name)))) return cwd;
+	return dirname(cwd) === cwd ? undefined : projectRootOf(dirname(cwd));
+}
+
+/** An agent's `package` as it stands before the dot in its full name. */
+export function normalizedPackage(name = ""): string {
+	const slug = name
+		.toLowerCase()
+		.replace(/\s+/g, "-")
+		.replace(/[^a-z\d.-]/g, "");
+	return slug.replace(/([-.])\1+/g, "$1").replace(/^[-.]+|[-.]+$/g, "");
 }
 
 /** The ids that the user has told pi-subagents to accept from a child pinned to `model`. */

@@ -1,60 +1,106 @@
-import type { Engine } from "../host/engine.ts";
-import { nameOf } from "../policy/chain.ts";
-import { describeHealth } from "../ui/phrases.ts";
-import type { Actions } from "./register.ts";
+import { fullName, globPattern } from "../core/chain.ts";
+import type { Failure } from "../core/failure/failure.ts";
+import { alternatives } from "../core/policy/candidates.ts";
+import { nameOf } from "../core/target.ts";
+import type { Engine } from "../pi/engine.ts";
+import { dollars } from "../report/phrases.ts";
+import { chainHealth } from "../ui/health.ts";
+import { add, remove } from "./chain.ts";
+import { check } from "./check.ts";
 import { offNote, reload } from "./settings.ts";
+import type { Actions } from "./subcommands.ts";
+
+const MAX_LISTED = 40;
+const LEFT_BY_USER: Failure = { class: "stalled", trait: "slow", rule: "left-by-user", reason: "you left the model" };
 
 export const FALLBACK_ACTIONS: Actions<"fallback"> = {
 	"": async (engine, _argument, ctx) =>
 		ctx.mode === "tui" ? (await import("../ui/menu/open.ts")).openMenu(engine, ctx) : status(engine),
 	status,
 	list,
+	add,
+	remove,
+	check,
+	next,
 	on: (engine) => switchFallback(engine, true),
 	off: (engine) => switchFallback(engine, false),
 	back,
 	reload,
 };
 
-function chainLines({ roster, route }: Engine): string[] {
-	const entries = roster.configuredChain(route.primary);
-	if (entries.length === 0)
-		return ["Chain: empty. Set one with /fallback in the TUI, or `fallback.chain` in resilience.json."];
-	const lines = roster.assess(entries, route.primary).map((candidate, index) => {
-		const written = entries[index] === candidate.model ? "" : ` (${entries[index]})`;
-		return `  #${index + 1} ${candidate.model}${written}: ${describeHealth(candidate, Date.now())}`;
-	});
-	return ["Chain:", ...lines];
+/** The primary's line, and the chain's. */
+async function healthLines(engine: Engine): Promise<[primary: string, chain: string[]]> {
+	const { primary } = engine.selection;
+	const entries = engine.models.configuredChain(primary);
+	const [own, ...rows] = (await chainHealth(engine))(primary, entries).map(({ name, entry, state, accounts }) =>
+		[`${name}${entry === name ? "" : ` (${entry})`}: ${state}`, ...accounts].join("\n     "),
+	);
+	const chain =
+		entries.length > 0
+			? ["Chain:", ...rows.map((row, index) => `  #${index + 1} ${row}`)]
+			: ["Chain: empty. Set one with /fallback add."];
+	return [primary && own ? own : "none", chain];
 }
 
-function status(engine: Engine): string {
-	const { session, route, roster } = engine;
-	const [primary] = roster.candidates(route.primary);
+async function status(engine: Engine): Promise<string> {
+	const { session, models } = engine;
+	const [primary, chain] = await healthLines(engine);
+	const { totalUsd } = models.spending;
 	return [
 		...offNote(engine),
-		`Fallback is ${session.fallbackEnabled ? "on" : "off"}${roster.isRouted ? ", but a virtual model does its own routing" : ""}.`,
-		`Primary: ${route.primary && primary ? `${route.primary}: ${describeHealth(primary, Date.now())}` : "none"}`,
+		`Fallback is ${session.fallbackEnabled ? "on" : "off"}${session.isRouted ? ", but a virtual model does its own routing" : ""}.`,
+		`Primary: ${primary}`,
 		`Active: ${session.modelName || "none"}`,
-		...chainLines(engine),
+		...chain,
+		...(totalUsd > 0 ? [`Spent on fallbacks: ${dollars(totalUsd)}`] : []),
 	].join("\n");
 }
 
-function list(engine: Engine): string {
-	const models = engine.session.ctx.modelRegistry.getAvailable().map((model) => `  ${nameOf(model)}`);
-	return [...chainLines(engine), "Available models:", ...models].join("\n");
+async function list(engine: Engine, filter: string): Promise<string> {
+	const patterns = filter.split(/\s+/).map((word) => globPattern(`*${word}*`));
+	const names = engine.session.ctx.modelRegistry
+		.getAvailable()
+		.map(fullName)
+		.filter((name) => patterns.every((pattern) => pattern.test(name)));
+	const shown = filter ? names : names.slice(0, MAX_LISTED);
+	const more =
+		names.length > shown.length
+			? [`  and ${names.length - shown.length} more; /fallback list <filter> narrows them`]
+			: [];
+	const available =
+		names.length > 0
+			? ["Available models:", ...shown.map((name) => `  ${name}`), ...more]
+			: ["No available model matches."];
+	return [...(await healthLines(engine))[1], ...available].join("\n");
+}
+
+async function next({ session, turn, waiter }: Engine): Promise<string | undefined> {
+	const { attempts, world } = turn.request;
+	const field = { ...world.choices(true), nowMs: Date.now(), burst: {}, limits: world.limits() };
+	if (alternatives(field).every(({ target }) => nameOf(target) === session.modelName)) {
+		return "There is no other model to go to. Add one with /fallback add, or choose one with /model.";
+	}
+	if (session.flight && !waiter.status)
+		return void session.flight.interrupt({ kind: "failure", failure: LEFT_BY_USER });
+	if (!waiter.status) return "No request is under way or waiting.";
+	if (!(await attempts.leave())) return "No other model is ready. /fallback status shows why.";
+	waiter.wake();
+	return undefined;
 }
 
 function switchFallback(engine: Engine, enabled: boolean): string {
-	engine.session.fallbackEnabled = enabled;
-	return [`Fallback is ${enabled ? "on" : "off"} for this session.`, ...offNote(engine)].join("\n");
+	const { session, selection } = engine;
+	session.fallbackEnabled = enabled;
+	const note = !enabled && selection.isOnFallback ? ` The next request goes to ${selection.primary}.` : "";
+	return [`Fallback is ${enabled ? "on" : "off"} for this session.${note}`, ...offNote(engine)].join("\n");
 }
 
-async function back(engine: Engine): Promise<string> {
-	const { route, session } = engine;
+async function back({ selection, session, turn }: Engine): Promise<string> {
 	const from = session.modelName;
-	const { primary } = route;
-	if (!(await route.switchTo(primary)))
+	const { primary } = selection;
+	if (!(await selection.switchTo(primary)))
 		throw new Error(`pi cannot switch to ${primary}: it is unknown or has no credentials.`);
-	engine.startAfresh();
+	await turn.startAfresh();
 	return from === primary
 		? `Already on the primary, ${primary}. Any cooldown is cleared.`
 		: `Back on ${primary} from ${from}.`;

@@ -1,14 +1,18 @@
 import type { ExtensionCommandContext, SessionEntry } from "@earendil-works/pi-coding-agent";
-import { dataOf } from "../entries.ts";
-import type { Engine } from "../host/engine.ts";
-import { planHandOver } from "../host/hand-over.ts";
-import { HOST_CAN_RECOVER } from "../host/session.ts";
-import type { Wait } from "../host/waiter.ts";
-import { NO_BURST } from "../policy/burst.ts";
-import { describeDecision, duration } from "../ui/phrases.ts";
-import type { Actions } from "./register.ts";
+import { Attempts } from "../core/attempts.ts";
+import { excerptOf } from "../core/failure/redact.ts";
+import { earliest, labelOf } from "../core/policy/candidates.ts";
+import { rejectionOf, repairsFor } from "../core/repair/repairs.ts";
+import { keyOf, type Target, targetOf } from "../core/target.ts";
+import type { Engine } from "../pi/engine.ts";
+import { planHandOver } from "../pi/hand-over.ts";
+import { HOST_CAN_RECOVER } from "../pi/session.ts";
+import { dataOf } from "../report/entries.ts";
+import { describeStep, duration } from "../report/phrases.ts";
+import { report } from "./report.ts";
 import { filesInForce, offNote, reload, switchRetry } from "./settings.ts";
 import { statsTable } from "./stats.ts";
+import type { Actions } from "./subcommands.ts";
 
 export const RETRY_ACTIONS: Actions<"retry"> = {
 	"": status,
@@ -17,80 +21,99 @@ export const RETRY_ACTIONS: Actions<"retry"> = {
 	off: (engine) => switchRetry(engine, false),
 	reload,
 	test,
-	now: (engine, _argument, ctx) => (engine.waiter.end("skipped") ? undefined : resume(engine, ctx)),
+	now: (engine, _argument, ctx) => (engine.waiter.skip() ? undefined : resume(engine, ctx)),
 	wait: waitForReset,
 	stats: ({ session }) => statsTable(session.ctx.sessionManager.getEntries()),
+	report,
 };
 
 function status(engine: Engine): string {
-	const { session, judge, waiter } = engine;
-	const { settings, output } = session;
-	const { maxRetries, quotaMaxWaitMs } = judge.limits();
-	const stallMs = session.stallTimeoutMs();
-	const state = { extension: "on", pi: "on, through pi's own loop", off: "off; errors get pi's own retry" }[
-		judge.driver
-	];
+	const { session, world, waiter } = engine;
+	const { settings, output, driver } = session;
+	const { maxRetries, quotaMaxWaitMs, keepTryingMs } = world.limits();
+	const { timeoutMs, firstTokenMs } = session.watch();
+	const state = { extension: "on", pi: "on, through pi's own loop", off: "off; errors get pi's own retry" }[driver];
 	const errorBudgets =
-		judge.driver === "extension" ? `rate limit ${maxRetries.rate_limit}, transient ${maxRetries.transient}, ` : "";
-	return [
+		driver === "extension" ? `rate limit ${maxRetries.rate_limit}, transient ${maxRetries.transient}, ` : "";
+	const lines = [
 		...offNote(engine),
 		`Retry is ${settings.enabled ? state : "off"}.`,
-		...(session.hostSettings().retry?.enabled === false
-			? ["pi's own retry.enabled is off, so errors are not retried on the same model."]
-			: []),
+		session.hostSettings().retry?.enabled === false &&
+			"pi's own retry.enabled is off, so errors are not retried on the same model.",
+		keepTryingMs > 0 && `A request is tried for ${duration(keepTryingMs)}, whatever the budgets.`,
 		`Budgets: ${errorBudgets}empty ${maxRetries.empty}, truncated ${maxRetries.truncated}, stalled ${maxRetries.stalled}`,
-		`Stall timeout: ${stallMs ? duration(stallMs) : "off"}. Wait for a quota: ${quotaMaxWaitMs ? `up to ${duration(quotaMaxWaitMs)}` : "off"}.`,
+		`Stall timeout: ${timeoutMs ? duration(timeoutMs) : "off"}. Wait for a quota: ${quotaMaxWaitMs ? `up to ${duration(quotaMaxWaitMs)}` : "off"}.`,
+		firstTokenMs > 0 && `Wait for a first token: up to ${duration(firstTokenMs)}.`,
 		`Patterns: ${settings.retry.patterns.map((pattern) => `/${pattern}/`).join(", ") || "none"}`,
+		URL.canParse(settings.store.url) && `Store: ${new URL(settings.store.url).host}`,
 		filesInForce(engine),
-		...(settings.debug ? [`Debug log: ${output.logDestination}`] : []),
-		...(waiter.status ? [`Waiting: ${waiter.status}`] : []),
-	].join("\n");
+		settings.debug && `Debug log: ${output.logDestination}`,
+		waiter.status && `Waiting: ${waiter.status}`,
+	];
+	return lines.filter(Boolean).join("\n");
 }
 
 async function test(engine: Engine, errorMessage: string): Promise<string> {
 	if (!errorMessage) return "Usage: /retry test <the text of an error>";
-	const { judge, session, recovery } = engine;
-	const incident = await judge.diagnose(session.modelName, { errorMessage, provider: session.ctx.model?.provider });
-	const { failure, atMs } = incident;
-	const piRetry = judge.driver === "extension" ? undefined : planHandOver(engine, incident, errorMessage, 0).retry;
-
-	const outcome = piRetry
-		? `left to pi's retry, up to ${piRetry.of} times.`
-		: describeDecision(judge.decide(incident, NO_BURST, recovery.compactionOutlook()).decision, atMs);
+	const { session, world, turn } = engine;
+	const { target } = turn.request;
+	const nowMs = Date.now();
+	const errorReport = { errorMessage, provider: target.provider };
+	const failure = world.classify(errorReport, nowMs);
+	const incident = { target, failure, error: excerptOf(errorMessage, []), sentAtMs: nowMs, endedAtMs: nowMs };
+	const piRetry = session.driver === "extension" ? undefined : planHandOver(session, incident, 0).retry;
+	const mayCompact = session.hostSettings().compaction?.enabled !== false;
+	const { step } = await new Attempts(turn.request.world).weigh({ ...incident, mayCompact }, 0.5);
+	const rejection = rejectionOf(errorReport, { target, history: [], payload: {} });
+	const repairs = session.settings.repair.enabled ? repairsFor(rejection, failure).map(({ name }) => name) : [];
 	return [
 		`${failure.class} by rule ${failure.rule}: ${failure.reason}.`,
 		...(failure.waitMs ? [`Stated wait: ${duration(failure.waitMs)}.`] : []),
+		...(repairs.length > 0 ? [`Repair, if the request bears it out: ${repairs.join(", or ")}.`] : []),
 		...offNote(engine),
-		`Next: ${outcome}`,
+		`Next: ${piRetry ? `left to pi's retry, up to ${piRetry.of} times.` : describeStep(step, nowMs)}`,
 	].join("\n");
 }
 
-function waitForReset(
-	engine: Engine,
-	_argument: string,
-	ctx: ExtensionCommandContext,
-): Promise<string | undefined> | string {
-	if (engine.waiter.status) return `Already waiting: ${engine.waiter.status}`;
-	const branch = ctx.sessionManager.getBranch();
+/** The resets that the failed run was told of, and those that other runs have shared. */
+async function knownResets({ turn }: Engine, branch: SessionEntry[]): Promise<{ target: Target; untilMs: number }[]> {
 	const sincePrompt = branch.slice(
 		branch.findLastIndex((entry) => entry.type === "message" && entry.message.role === "user") + 1,
 	);
-	const resets = sincePrompt.flatMap((entry) => {
-		const { model, resetAtMs } = dataOf(entry, "resilience.attempt") ?? {};
-		return model === engine.session.modelName && resetAtMs ? [resetAtMs] : [];
+	const attempts = sincePrompt.flatMap((entry) => dataOf(entry, "resilience.attempt") ?? []);
+	return (await turn.request.candidates()).flatMap(({ target, unusable, cooldown }) => {
+		const latest = attempts.findLast(({ model, account }) => keyOf(targetOf(model, account)) === keyOf(target));
+		const untilMs = cooldown?.stated ? cooldown.untilMs : latest?.resetAtMs;
+		return untilMs && !unusable ? { target, untilMs } : [];
 	});
-	const untilMs = resets.at(-1);
-	if (!untilMs) return "The provider has stated no reset to wait for. /retry now resumes at once.";
-	const label = `${engine.roster.providerName(engine.session.modelName)} quota used up — resuming`;
-	return resume(engine, ctx, { label, untilMs, showsClock: true });
 }
 
-async function resume(engine: Engine, ctx: ExtensionCommandContext, wait?: Wait): Promise<string | undefined> {
-	if (!HOST_CAN_RECOVER || !engine.session.settings.enabled)
+async function waitForReset(
+	engine: Engine,
+	_argument: string,
+	ctx: ExtensionCommandContext,
+): Promise<string | undefined> {
+	if (engine.waiter.status) return `Already waiting: ${engine.waiter.status}`;
+	const reset = earliest(await knownResets(engine, ctx.sessionManager.getBranch()), ({ untilMs }) => untilMs);
+	if (!reset) return "No provider has stated a reset to wait for. /retry now resumes at once.";
+	const wait = {
+		label: `Waiting for ${labelOf(reset.target)} to reset — resuming`,
+		untilMs: reset.untilMs,
+		showsClock: true,
+	};
+	return resume(engine, ctx, { target: reset.target, wait });
+}
+
+async function resume(
+	{ session, turn }: Engine,
+	ctx: ExtensionCommandContext,
+	after?: Parameters<Engine["turn"]["resume"]>[0],
+): Promise<string | undefined> {
+	if (!HOST_CAN_RECOVER || !session.settings.enabled)
 		return "Resuming needs pi-resilience to be on, and pi 0.87 or newer.";
 	if (!ctx.isIdle()) return "A run is under way, and nothing is holding it.";
 	if (!endsUnanswered(ctx.sessionManager.getBranch())) return "There is no wait to end and no failed run to resume.";
-	engine.resume(wait);
+	await turn.resume(after);
 	// Without a UI, pi exits as soon as the command returns.
 	if (!ctx.hasUI) await ctx.waitForIdle();
 	return undefined;

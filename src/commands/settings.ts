@@ -1,4 +1,4 @@
-import type { Engine } from "../host/engine.ts";
+import type { Engine } from "../pi/engine.ts";
 
 export function filesInForce({ session }: Engine): string {
 	return `Files: ${session.config.sources.map(({ path }) => path).join(", ") || "none, so the defaults apply"}`;

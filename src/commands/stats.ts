@@ -1,6 +1,6 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import { dataOf } from "../entries.ts";
-import { duration } from "../ui/phrases.ts";
+import { dataOf } from "../report/entries.ts";
+import { duration } from "../report/phrases.ts";
 
 interface ModelStats {
 	failures: Map<string, number>;

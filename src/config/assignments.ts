@@ -1,6 +1,7 @@
-import { closest, distance } from "fastest-levenshtein";
-import { Value } from "typebox/value";
+import { likelyMeaning } from "../core/spelling.ts";
+import { Value } from "../sdk.ts";
 import { type Document, isDocument } from "./document.ts";
+import { durationMs } from "./duration.ts";
 import { LEGACY_KEYS } from "./legacy.ts";
 import { type SchemaNode, SETTINGS_SCHEMA } from "./schema.ts";
 import type { Source } from "./sources.ts";
@@ -24,7 +25,14 @@ export function assignmentsIn(document: Document, source: Source, report: Report
 		report(`${source.path}: "${fileKeys.join(".")}" ${problem}`);
 
 	function visit(schema: SchemaNode, value: unknown, keys: string[], fileKeys: string[]): void {
-		if (schema.type === "object" && isDocument(value)) {
+		if (schema.userOnly && source.scope !== "user") {
+			complain(fileKeys, "is ignored: it is read only from your own resilience.json, never from a project.");
+		} else if (schema.format === "duration" && typeof value === "string") {
+			const ms = durationMs(value);
+			if (ms === undefined)
+				complain(fileKeys, `should be ${expectation(schema)}, not ${JSON.stringify(value).slice(0, 80)}.`);
+			else assignments.push({ keys, value: ms, source, fileKeys });
+		} else if (schema.type === "object" && isDocument(value)) {
 			for (const [key, member] of Object.entries(value)) {
 				const memberSchema = childOf(schema, key);
 				if (memberSchema) visit(memberSchema, member, [...keys, key.trim()], [...fileKeys, key]);
@@ -42,8 +50,10 @@ export function assignmentsIn(document: Document, source: Source, report: Report
 
 	function accepts(schema: SchemaNode, value: unknown, fileKeys: string[], lead: string): boolean {
 		const valid = schema.format === "regex" ? compiles(value) : Value.Check(schema, value);
-		if (!valid)
-			complain(fileKeys, `${lead}should be ${expectation(schema)}, not ${JSON.stringify(value).slice(0, 80)}.`);
+		// A misplaced value in these sections may be a credential.
+		const isSecret = childOf(SETTINGS_SCHEMA, fileKeys[0] ?? "")?.userOnly;
+		const given = isSecret ? "" : `, not ${JSON.stringify(value).slice(0, 80)}`;
+		if (!valid) complain(fileKeys, `${lead}should be ${expectation(schema)}${given}.`);
 		return valid;
 	}
 
@@ -76,23 +86,23 @@ function compiles(pattern: unknown): boolean {
 
 function expectation(schema: SchemaNode): string {
 	if (schema.enum) return schema.enum.map((choice) => `"${choice}"`).join(" or ");
+	if (schema.format === "duration") return 'milliseconds as a whole number, 0 or more, or a duration such as "6h"';
 	if (schema.format === "regex") return "a regular expression that compiles";
 	const byType: Record<string, string> = {
 		boolean: "true or false",
 		integer: `a whole number, ${schema.minimum} or more`,
-		number: "a number above 0",
+		number: schema.minimum === 0 ? "a number, 0 or more" : "a number above 0",
 		string: "text",
 		array: "a list",
 	};
-	return byType[schema.type ?? ""] ?? "an object";
+	return byType[String(schema.type)] ?? "an object";
 }
 
 /** The nearest key beside it, or the same key in another section, or else the keys that there are. */
 function suggestion(key: string, schema: SchemaNode): string {
 	const siblings = Object.keys(schema.properties ?? {});
-	const nearest = closest(key, siblings);
-	if (distance(key.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, key.length / 3))
-		return ` Did you mean "${nearest}"?`;
+	const nearest = likelyMeaning(key, siblings);
+	if (nearest) return ` Did you mean "${nearest}"?`;
 	const elsewhere = Object.entries(SETTINGS_SCHEMA.properties ?? {}).find(([, { properties = {} }]) =>
 		Object.hasOwn(properties, key),
 	);

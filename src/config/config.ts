@@ -6,8 +6,16 @@ import { findSources, type Places, retryConfigFile, type Source, type Trust, use
 /** What the command line says for this run. */
 export interface Flags {
 	fallback?: string[];
+	keepTrying?: string;
 	disabled: boolean;
 	debug: boolean;
+}
+
+export function splitList(text: string): string[] {
+	return text
+		.split(",")
+		.map((item) => item.trim())
+		.filter(Boolean);
 }
 
 export interface ConfigOptions {
@@ -47,11 +55,17 @@ export class Config {
 		const projectTrust = found.some(({ scope }) => scope === "project") ? await trust() : "untrusted";
 		this.#layers =
 			found.length > 0 ? (await import("./layers.ts")).mergeLayers(found, projectTrust, lastGood) : NO_LAYERS;
-		this.settings = withFlags(this.#layers.settings, this.#flags);
+		const { keepTrying } = this.#flags;
+		const keepTryingMs = keepTrying === undefined ? undefined : (await import("./duration.ts")).durationMs(keepTrying);
+		this.settings = withFlags(this.#layers.settings, this.#flags, keepTryingMs, places.storeUrl);
+		const isBadFlag = keepTrying !== undefined && keepTryingMs === undefined;
 		const named = retryConfigFile(places);
 		const isMissing = named && !found.some(({ scope }) => scope === "environment");
 		return [
 			...this.#layers.problems,
+			...(isBadFlag
+				? [`--keep-trying is ignored: it takes a duration such as 8h, not ${JSON.stringify(keepTrying)}.`]
+				: []),
 			...(isMissing ? [`PI_RETRY_CONFIG names ${named.path}, which does not exist.`] : []),
 		];
 	}
@@ -77,11 +91,18 @@ export class Config {
 	}
 }
 
-function withFlags(settings: Settings, { fallback, disabled, debug }: Flags): Settings {
+function withFlags(
+	settings: Settings,
+	{ fallback, disabled, debug }: Flags,
+	keepTryingMs?: number,
+	storeUrl?: string,
+): Settings {
 	return {
 		...settings,
 		enabled: settings.enabled && !disabled,
 		debug: settings.debug || debug,
+		retry: { ...settings.retry, keepTryingMs: keepTryingMs ?? settings.retry.keepTryingMs },
+		store: { url: storeUrl?.trim() || settings.store.url.trim() },
 		fallback: fallback ? { ...settings.fallback, enabled: true, chain: fallback, byModel: {} } : settings.fallback,
 	};
 }

@@ -63,11 +63,12 @@ function withNotifySpread(assignments: Assignment[]): Assignment[] {
 /** Whether the value chooses models, turns on what the user turned off, or raises a budget or a wait. */
 function needsTrust({ keys, value }: Assignment, settings: Settings): boolean {
 	const [section, key] = keys;
-	if (section === "pace" || key === "chain" || key === "byModel" || key === "agents") return true;
+	if (section === "pace" || key === "firstTokenMs" || key === "chain" || key === "byModel" || key === "agents")
+		return true;
 	const current = valueAt(settings, keys);
-	if (keys.at(-1) === "enabled") return value === true && current === false;
+	if (keys.at(-1) === "enabled" || section === "guards") return value === true && current === false;
 	if (typeof value !== "number" || typeof current !== "number") return false;
-	const size = (amount: number): number => (section === "stall" && amount === 0 ? Number.POSITIVE_INFINITY : amount);
+	const size = (amount: number): number => (key === "timeoutMs" && amount === 0 ? Number.POSITIVE_INFINITY : amount);
 	return size(value) > size(current);
 }
 

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
-import { applyEdits, modify } from "jsonc-parser";
 import { rewriteLocked } from "../locked-file.ts";
 import type { Assignment } from "./assignments.ts";
-import { parseDocument, readBytes, valueAt } from "./document.ts";
+import { readBytes } from "./document.ts";
+import { edited } from "./edit.ts";
 import type { Layers } from "./layers.ts";
 import { DEFAULT_SETTINGS } from "./settings.ts";
 import type { Source } from "./sources.ts";
@@ -36,15 +36,4 @@ export async function saveValue({ source: { path }, fileKeys }: Destination, val
 	} catch (error) {
 		throw new Error(`${path} was not changed: ${(error as Error).message}.`);
 	}
-}
-
-function edited(text: string, keys: string[], value: unknown): string {
-	parseDocument(text);
-	const indent = text.match(/^[ \t]+(?=")/m)?.[0] ?? "\t";
-	const formattingOptions = { insertSpaces: !indent.includes("\t"), tabSize: indent.length };
-	// Added first, since after the last key a new one would take over that line's comment.
-	const result = applyEdits(text, modify(text, keys, value, { formattingOptions, getInsertionIndex: () => 0 }));
-	const saved = valueAt(parseDocument(result), keys);
-	if (JSON.stringify(saved) !== JSON.stringify(value)) throw new Error(`it sets "${keys.join(".")}" more than once`);
-	return result;
 }

@@ -1,15 +1,25 @@
+import type { GuardName } from "../core/guard/guards.ts";
+import type { PaceSettings } from "../core/policy/limits.ts";
+
+export interface Account {
+	apiKey?: string;
+	login?: boolean;
+}
+
 /** The settings in force. `schema.ts` describes each one. */
 export interface Settings {
 	version: number;
 	enabled: boolean;
 	notify: boolean;
 	debug: boolean;
+	exitCodes: boolean;
 	retry: {
 		enabled: boolean;
 		notify: boolean;
 		driver: "extension" | "pi";
 		append: string;
 		patterns: string[];
+		keepTryingMs: number;
 		maxRetries: { rateLimit: number; transient: number; empty: number; truncated: number; stalled: number };
 	};
 	fallback: {
@@ -18,39 +28,65 @@ export interface Settings {
 		chain: string[];
 		maxRetriesPerTurn: number;
 		patienceMs: number;
+		maxSpendUsd: number;
 		returnToPrimary: boolean;
 		byModel: Record<string, string[]>;
 		agents: Record<string, string[]>;
 	};
 	quota: { maxWaitMs: number };
-	stall: { timeoutMs: number };
-	pace: Record<string, { requestsPerMinute: number }>;
+	stall: { timeoutMs: number; firstTokenMs: number };
+	pace: PaceSettings;
+	repair: { enabled: boolean };
+	guards: Record<GuardName, boolean>;
+	accounts: Record<string, Record<string, Account>>;
+	alert: { command: string };
+	store: { url: string };
 }
+
+type Optional<Type, Key extends keyof Type> = Omit<Type, Key> & Partial<Pick<Type, Key>>;
+
+/** As the package exports them. What is newer than the first release is optional, so that older code compiles. */
+export type ExportedSettings = Optional<
+	Omit<Settings, "retry" | "fallback" | "stall">,
+	"exitCodes" | "repair" | "guards" | "accounts" | "alert" | "store"
+> & {
+	retry: Optional<Settings["retry"], "keepTryingMs">;
+	fallback: Optional<Settings["fallback"], "maxSpendUsd">;
+	stall: Optional<Settings["stall"], "firstTokenMs">;
+};
 
 export const DEFAULT_SETTINGS: Settings = {
 	version: 1,
 	enabled: true,
 	notify: true,
 	debug: false,
+	exitCodes: false,
 	retry: {
 		enabled: true,
 		notify: true,
 		driver: "extension",
 		append: "terminated",
 		patterns: ["PROTOCOL_ERROR", "stream error: stream ID"],
-		maxRetries: { rateLimit: 100, transient: 15, empty: 3, truncated: 3, stalled: 2 },
+		keepTryingMs: 0,
+		maxRetries: { rateLimit: 100, transient: 25, empty: 3, truncated: 3, stalled: 2 },
 	},
 	fallback: {
 		enabled: true,
 		notify: true,
 		chain: [],
-		maxRetriesPerTurn: 3,
+		maxRetriesPerTurn: Number.POSITIVE_INFINITY,
 		patienceMs: 10_000,
+		maxSpendUsd: Number.POSITIVE_INFINITY,
 		returnToPrimary: true,
 		byModel: {},
 		agents: {},
 	},
 	quota: { maxWaitMs: 0 },
-	stall: { timeoutMs: 900_000 },
+	stall: { timeoutMs: 900_000, firstTokenMs: 0 },
 	pace: {},
+	repair: { enabled: true },
+	guards: { limitNotice: true, standIn: true, callAsText: true, repetition: true, cutCall: true, sameCall: true },
+	accounts: {},
+	alert: { command: "" },
+	store: { url: "" },
 };

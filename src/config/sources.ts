@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
+import { CONFIG_DIR_NAME } from "../sdk.ts";
 
 export type Format = "resilience" | "pi-retry" | "retry-model" | "model-fallback";
 
@@ -19,6 +19,8 @@ export interface Places {
 	cwd: string;
 	/** `PI_RETRY_CONFIG` */
 	retryConfig?: string;
+	/** `PI_RESILIENCE_STORE` */
+	storeUrl?: string;
 }
 
 export function userFile({ agentDir }: Places): Source {

@@ -1,7 +1,7 @@
-import { truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
-import type { Roster } from "../../host/roster.ts";
-import { oneLine } from "../output.ts";
-import { describeHealth, plural } from "../phrases.ts";
+import { oneLine } from "../../report/output.ts";
+import { plural } from "../../report/phrases.ts";
+import { truncateToWidth, visibleWidth } from "../../sdk.ts";
+import type { HealthView } from "../health.ts";
 import type { Drafts, Owner } from "./drafts.ts";
 import { indented, keyName, type Look, type Page, renderList } from "./frame.ts";
 
@@ -12,13 +12,13 @@ export interface AgentListView {
 	owners: readonly Owner[];
 	selected: Owner;
 	drafts: Drafts;
-	roster: Roster;
+	health: HealthView;
 	problems: readonly string[];
 }
 
 /** The menu's first screen: the agents, and the chain of the selected one. */
 export function agentListPage({ theme }: Look, view: AgentListView, width: number): Omit<Page, "subtitle"> {
-	const { owners, selected, drafts, roster, problems } = view;
+	const { owners, selected, drafts, health, problems } = view;
 	const nameWidth = Math.min(
 		Math.max(...owners.map(({ name }) => visibleWidth(oneLine(name)))) + 2,
 		Math.floor(width * 0.6),
@@ -32,10 +32,9 @@ export function agentListPage({ theme }: Look, view: AgentListView, width: numbe
 	});
 
 	const { entries, source } = drafts.chainOf(selected);
-	const shown = [selected.primary, ...entries.slice(0, SHOWN_LINKS)];
-	const [primary = "", ...links] = roster.assess(shown, selected.primary).map((candidate, index) => {
-		const color = candidate.unusable ? "error" : candidate.closure ? "warning" : "success";
-		return `${oneLine(shown[index] ?? "")} ${theme.fg(color, describeHealth(candidate, Date.now()))}`;
+	const [primary = "", ...links] = health(selected.primary, entries.slice(0, SHOWN_LINKS)).map((row) => {
+		const accounts = row.accounts.map((line) => `\n   ${theme.fg("muted", oneLine(line))}`);
+		return `${oneLine(row.entry)} ${theme.fg(row.level, row.state)}${accounts.join("")}`;
 	});
 	const details = [
 		`${theme.fg("muted", "Primary:")} ${primary}`,

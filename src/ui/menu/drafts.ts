@@ -1,6 +1,7 @@
 import type { Agent } from "../../agents/discover.ts";
-import type { Engine } from "../../host/engine.ts";
-import { agentChain, mainChain, nameOf } from "../../policy/chain.ts";
+import type { Config } from "../../config/config.ts";
+import { agentChain, fullName, isGlob, mainChain } from "../../core/chain.ts";
+import type { Catalog } from "../../pi/catalog.ts";
 import { type Chain, entriesOf, rankOf } from "./chain-edit.ts";
 
 /** A row of the agent list. The main agent has no `agent`. */
@@ -19,12 +20,14 @@ export interface ShownChain {
 
 /** The chains as saved, with the menu's unsaved edits over them. */
 export class Drafts {
-	readonly #engine: Engine;
+	readonly #config: Config;
+	readonly #catalog: Catalog;
 	/** `undefined` gives up a subagent's own chain. */
 	readonly #edits = new Map<Owner, string[] | undefined>();
 
-	constructor(engine: Engine) {
-		this.#engine = engine;
+	constructor(config: Config, catalog: Catalog) {
+		this.#config = config;
+		this.#catalog = catalog;
 	}
 
 	get hasEdits(): boolean {
@@ -42,8 +45,8 @@ export class Drafts {
 
 	linksOf(owner: Owner): Chain {
 		const links = this.chainOf(owner).entries.map((entry) => {
-			const resolved = this.#engine.roster.resolve(entry, owner.primary);
-			return { entry, model: resolved ? nameOf(resolved.model) : entry };
+			const [resolved] = isGlob(entry) ? [] : this.#catalog.resolve(entry, owner.primary);
+			return { entry, model: resolved ? fullName(resolved.model) : entry };
 		});
 		return links.filter(({ model }, index) => rankOf(links, model) === index);
 	}
@@ -65,26 +68,26 @@ export class Drafts {
 	async save(): Promise<string[]> {
 		const paths = new Set<string>();
 		for (const [owner, entries] of [...this.#edits]) {
-			paths.add(await this.#engine.session.config.save(this.#keysOf(owner), entries));
+			paths.add(await this.#config.save(this.#keysOf(owner), entries));
 			if (this.#edits.get(owner) === entries) this.#edits.delete(owner);
 		}
 		return [...paths];
 	}
 
 	#keysOf({ agent, primary }: Owner): string[] {
-		const { fallback } = this.#engine.session.settings;
+		const { fallback } = this.#config.settings;
 		if (!agent) return mainChain(fallback, primary).keys;
 		return agentChain(fallback, agent.name)?.keys ?? ["fallback", "agents", agent.name];
 	}
 
 	#saved({ agent, primary }: Owner): readonly string[] | undefined {
-		const { fallback } = this.#engine.session.settings;
+		const { fallback } = this.#config.settings;
 		return (agent ? agentChain(fallback, agent.name) : mainChain(fallback, primary))?.entries;
 	}
 
 	#inheritedBy({ agent, primary }: Owner): ShownChain {
 		if (agent?.fallbackModels) return { entries: agent.fallbackModels, source: "agent file" };
-		const { keys, entries } = mainChain(this.#engine.session.settings.fallback, primary);
+		const { keys, entries } = mainChain(this.#config.settings.fallback, primary);
 		const mainEdit = [...this.#edits].find(([other]) => !other.agent && this.#keysOf(other).join() === keys.join());
 		return { entries: mainEdit?.[1] ?? entries, source: "inherited" };
 	}

@@ -1,5 +1,6 @@
-import { DynamicBorder, type KeybindingsManager, keyText, type Theme } from "@earendil-works/pi-coding-agent";
-import { type Keybinding, truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
+import type { KeybindingsManager, Theme } from "@earendil-works/pi-coding-agent";
+import type { Keybinding } from "@earendil-works/pi-tui";
+import { DynamicBorder, keyText, truncateToWidth, visibleWidth, wrapTextWithAnsi } from "../../sdk.ts";
 
 const VISIBLE_ROWS = 8;
 

@@ -1,6 +1,8 @@
-import { type Component, type Focusable, matchesKey } from "@earendil-works/pi-tui";
-import type { PiModel, Roster } from "../../host/roster.ts";
-import { oneLine } from "../output.ts";
+import type { Component, Focusable } from "@earendil-works/pi-tui";
+import type { PiModel } from "../../pi/quirks/wrapper.ts";
+import { oneLine } from "../../report/output.ts";
+import { matchesKey } from "../../sdk.ts";
+import type { HealthView } from "../health.ts";
 import { agentListPage } from "./agent-list.ts";
 import type { Drafts, Owner } from "./drafts.ts";
 import { keyName, type Look, navigate, renderFrame } from "./frame.ts";
@@ -12,7 +14,7 @@ export interface MenuOptions {
 	owners: readonly [Owner, ...Owner[]];
 	models: readonly PiModel[];
 	drafts: Drafts;
-	roster: Roster;
+	health: HealthView;
 	problems: readonly string[];
 	requestRender: () => void;
 	close: () => void;

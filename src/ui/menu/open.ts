@@ -1,13 +1,14 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { type Agent, discoverAgents, loadedPackages, type Packages } from "../../agents/discover.ts";
 import { modelInSettings, type SubagentSettings, subagentSettings } from "../../agents/pi-subagents.ts";
-import type { Engine } from "../../host/engine.ts";
-import { nameOf } from "../../policy/chain.ts";
+import { fullName } from "../../core/chain.ts";
+import type { Engine } from "../../pi/engine.ts";
+import { chainHealth } from "../health.ts";
 import { Drafts, type Owner } from "./drafts.ts";
 import { Menu } from "./menu.ts";
 
 export async function openMenu(engine: Engine, ctx: ExtensionContext): Promise<undefined> {
-	const { session, route, roster } = engine;
+	const { session, selection, models } = engine;
 	const settingsProblems = await session.config.load();
 	const packages = loadedPackages(session.pi);
 	const { agents, problems } = discoverAgents(packages, (await session.trust()) === "trusted" ? ctx.cwd : undefined);
@@ -16,15 +17,15 @@ export async function openMenu(engine: Engine, ctx: ExtensionContext): Promise<u
 	const isOn = session.settings.enabled && session.fallbackEnabled;
 	const main: Owner = {
 		name: "Main Agent",
-		primary: route.primary,
+		primary: selection.primary,
 		caveats: isOn ? [] : ["Fallback is off; see /fallback status."],
 	};
 	const subagents = agents.map((agent): Owner => {
 		const pinned = agent.model ?? (packages.piSubagents && modelInSettings(settings, agent.name));
-		const model = pinned ? roster.resolve(pinned, main.primary)?.model : undefined;
+		const model = pinned ? models.catalog.resolve(pinned, main.primary)[0]?.model : undefined;
 		// A built-in whose model has no credentials runs on its parent's.
 		const inherits = !pinned || (agent.origin === "built-in" && !(model && ctx.modelRegistry.hasConfiguredAuth(model)));
-		const primary = inherits ? main.primary : model ? nameOf(model) : pinned;
+		const primary = inherits ? main.primary : model ? fullName(model) : pinned;
 		return { name: agent.name, primary, agent, caveats: caveatsFor(agent, !inherits, packages, settings) };
 	});
 
@@ -32,8 +33,8 @@ export async function openMenu(engine: Engine, ctx: ExtensionContext): Promise<u
 	const options = {
 		owners: [main, ...subagents] as const,
 		models: ctx.modelRegistry.getAvailable(),
-		drafts: new Drafts(engine),
-		roster,
+		drafts: new Drafts(session.config, models.catalog),
+		health: await chainHealth(engine),
 		problems,
 	};
 	await ctx.ui.custom<void>(
@@ -51,7 +52,7 @@ function caveatsFor(
 	const isListed = String(settings.defaultSubagentOnlyExtensions).includes("resilience");
 	const caveats = [
 		!agent.loadsExtensions &&
-			"This agent does not load pi-resilience. In its file, add it to `extensions` and remove `isolated`.",
+			"This agent does not load pi-resilience. In its file, add it to `extensions`, and remove `isolated` and any exclusion of it.",
 		piSubagents &&
 			!isListed &&
 			"In the foreground, pi-subagents loads pi-resilience only if its path is in the setting subagents.defaultSubagentOnlyExtensions.",

@@ -1,7 +1,8 @@
-import { fuzzyFilter, Input, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
-import type { PiModel } from "../../host/roster.ts";
-import { nameOf } from "../../policy/chain.ts";
-import { oneLine } from "../output.ts";
+import { fullName, isGlob } from "../../core/chain.ts";
+import type { PiModel } from "../../pi/quirks/wrapper.ts";
+import { oneLine } from "../../report/output.ts";
+import { price } from "../../report/phrases.ts";
+import { fuzzyFilter, Input, truncateToWidth, visibleWidth } from "../../sdk.ts";
 import { type Chain, disable, enable, move, rankOf, toggle } from "./chain-edit.ts";
 import { indented, keyName, type Look, navigate, type Page, renderList } from "./frame.ts";
 
@@ -23,7 +24,7 @@ export interface PickerOptions {
 
 /** The screen on which one agent's chain is edited. */
 export class Picker {
-	readonly search: Input = new Input();
+	readonly search: InstanceType<typeof Input> = new Input();
 	readonly #look: Look;
 	readonly #options: PickerOptions;
 	readonly #allRows: Row[];
@@ -36,7 +37,7 @@ export class Picker {
 	constructor(look: Look, options: PickerOptions) {
 		const rows = new Map<string, Row>();
 		for (const model of options.models) {
-			rows.set(nameOf(model), { name: nameOf(model), model, searchText: searchTextOf(model) });
+			rows.set(fullName(model), { name: fullName(model), model, searchText: searchTextOf(model) });
 		}
 		for (const { model: name } of options.chain) if (!rows.has(name)) rows.set(name, { name, searchText: name });
 		this.#look = look;
@@ -134,7 +135,11 @@ export class Picker {
 		const entry = this.#chain[rank]?.entry ?? "";
 		const suffix =
 			model && !entry.toLowerCase().endsWith(model.id.toLowerCase()) ? (entry.match(/:\w+$/)?.[0] ?? "") : "";
-		const badge = truncateToWidth(` [${model ? oneLine(model.provider) : "unavailable"}]`, Math.ceil(width / 2), "…]");
+		const badge = truncateToWidth(
+			` [${model ? oneLine(model.provider) : isGlob(name) ? "glob" : "unavailable"}]`,
+			Math.ceil(width / 2),
+			"…]",
+		);
 		// The id gives way first, so that the badge still shows in a narrow terminal.
 		const id =
 			truncateToWidth(
@@ -149,17 +154,16 @@ export class Picker {
 
 /** A display name mostly repeats the id, and matching takes time for each character. */
 function searchTextOf(model: PiModel): string {
-	const name = nameOf(model).toLowerCase();
+	const name = fullName(model).toLowerCase();
 	const words = model.name.toLowerCase().split(/[\s:()]+/);
 	return [name, ...words.filter((word) => !name.includes(word))].join(" ");
 }
 
-function describe({ model }: Row): string {
-	if (!model) return "This entry names no model that has credentials. It is skipped.";
-	const { input, output } = model.cost;
-	const dollars = (amount: number): string => `$${Number(amount.toFixed(3))}`;
-	const price =
-		input > 0 || output > 0 ? `${dollars(input)} in, ${dollars(output)} out per 1M tokens` : "no price listed";
+function describe({ name, model }: Row): string {
+	if (!model)
+		return isGlob(name)
+			? "Every model that this matches is tried."
+			: "This entry names no model that has credentials. It is skipped.";
 	const tokens = model.contextWindow.toLocaleString("en", { notation: "compact" });
-	return `${oneLine(model.name)} · ${tokens} context · ${model.input.includes("image") ? "images" : "no images"} · ${price}`;
+	return `${oneLine(model.name)} · ${tokens} context · ${model.input.includes("image") ? "images" : "no images"} · ${price(model.cost)}`;
 }

@@ -1,0 +1,46 @@
+import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
+import type { Engine } from "../pi/engine.ts";
+
+/** Returns the notice to show, and throws to show an error. */
+export type Action = (
+	engine: Engine,
+	argument: string,
+	ctx: ExtensionCommandContext,
+) => string | undefined | Promise<string | undefined>;
+
+/** What each subcommand does. The code for them is loaded when one is first used. */
+export const SUBCOMMANDS = {
+	retry: {
+		status: "Show the settings in force and any wait",
+		on: "Turn retries on, and save that",
+		off: "Leave errors to pi's own retry, and save that",
+		reload: "Read every settings file again",
+		test: "Show what would happen for the error text that follows",
+		now: "End the wait, or resume a run that failed",
+		wait: "Wait for the earliest reset, then resume",
+		stats: "Show this session's failures and recoveries by model",
+		report: "List all sessions that met a failure: [2h] [json]",
+	},
+	fallback: {
+		status: "Show the primary, the active model and the chain's health",
+		list: "Show the chain, and the available models that match a filter",
+		add: "Add models to the chain, by name or glob",
+		remove: "Take models off the chain, by name or glob",
+		check: "Send one tiny request to each model and account",
+		next: "Leave a slow or waiting model now",
+		on: "Turn fallback on for this session",
+		off: "Turn fallback off for this session",
+		back: "Return to the primary now",
+		reload: "Read every settings file again",
+	},
+};
+
+export function takesArgument(subcommand: string): boolean {
+	return ["test", "report", "list", "add", "remove"].includes(subcommand);
+}
+
+/** The empty name is the bare command. */
+export type Actions<Command extends keyof typeof SUBCOMMANDS> = Record<
+	keyof (typeof SUBCOMMANDS)[Command] | "",
+	Action
+>;

@@ -1,0 +1,74 @@
+import type { Backoff } from "../core/policy/backoff.ts";
+import type { Limits } from "../core/policy/limits.ts";
+import type { Settings } from "./settings.ts";
+
+/** pi's own `retry` settings, with only what the user has set. */
+export interface HostRetrySettings {
+	enabled?: boolean;
+	maxRetries?: number;
+	baseDelayMs?: number;
+	maxAgentDelayMs?: number;
+}
+
+export const PI_DEFAULT_MAX_RETRIES = 3;
+const PI_BASE_MS = 2000;
+const RATE_LIMIT_BASE_MS = 2000;
+const TRANSIENT_BASE_MS = 500;
+const BACKOFF_CAP_MS = 60_000;
+/** A daily quota may state a few seconds every time that it is asked. */
+const MAX_QUOTA_WAITS = 5;
+const OFFLINE_MS = 3_600_000;
+const LOADING_MS = 2 * 60_000;
+
+export interface LimitSources {
+	settings: Settings;
+	host: HostRetrySettings;
+	/** Errors go through pi's own loop, so we add no retries to its own. */
+	piRetries: boolean;
+	/** Whether a file sets this, so that it is not merely the default. */
+	isSet(...keys: string[]): boolean;
+}
+
+export function limitsFrom({ settings, host, piRetries, isSet }: LimitSources): Limits {
+	const ours = settings.retry.maxRetries;
+	const hostAllows = host.enabled !== false;
+	const forErrors = (amount: number): number => (hostAllows && !piRetries ? amount : 0);
+	const unlessBudgeted = (ms: number): number => forErrors(isSet("retry", "maxRetries", "transient") ? 0 : ms);
+	const backoff = (baseMs: number): Backoff => ({
+		baseMs: host.baseDelayMs ?? baseMs,
+		capMs: host.maxAgentDelayMs ?? BACKOFF_CAP_MS,
+		doubles: host.baseDelayMs !== undefined || host.maxAgentDelayMs !== undefined,
+	});
+	// A daily quota often states a wait of seconds, so only a patience that the user chose covers quotas.
+	const quotaPatienceMs = isSet("fallback", "patienceMs") ? settings.fallback.patienceMs : 0;
+	return {
+		maxRetries: {
+			rate_limit: forErrors(Math.max(ours.rateLimit, host.maxRetries ?? 0)),
+			transient: forErrors(Math.max(ours.transient, host.maxRetries ?? 0)),
+			unknown: forErrors(1),
+			quota: forErrors(MAX_QUOTA_WAITS),
+			stalled: hostAllows ? ours.stalled : 0,
+			empty: ours.empty,
+			truncated: ours.truncated,
+			false_finish: 2,
+			loop: 1,
+			auth: 0,
+			model_unavailable: 0,
+			invalid_request: 0,
+			content_policy: 0,
+			context_overflow: 0,
+		},
+		rateLimitBackoff: backoff(RATE_LIMIT_BASE_MS),
+		transientBackoff: backoff(TRANSIENT_BASE_MS),
+		piRetries: forErrors(host.maxRetries ?? PI_DEFAULT_MAX_RETRIES),
+		piBackoff: { ...backoff(PI_BASE_MS), doubles: true },
+		patienceMs: settings.fallback.patienceMs,
+		quotaPatienceMs,
+		maxFallbacks: settings.fallback.maxRetriesPerTurn,
+		quotaMaxWaitMs: Math.max(settings.quota.maxWaitMs, quotaPatienceMs),
+		keepTryingMs: forErrors(settings.retry.keepTryingMs),
+		offlineMs: unlessBudgeted(OFFLINE_MS),
+		loadingMs: unlessBudgeted(LOADING_MS),
+		pace: settings.pace,
+	};
+}

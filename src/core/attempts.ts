@@ -1,0 +1,303 @@
+import { type Failure, passesWithTime } from "./failure/failure.ts";
+import type { PlanWindow } from "./failure/rate-headers.ts";
+import { Gate } from "./gate.ts";
+import { claimProbe, coolDown } from "./health/cooldown.ts";
+import { type FailureReport, forget, forgive, learnFromFailure, learnFromReply } from "./health/learn.ts";
+import { othersUnderWay } from "./health/queue.ts";
+import { type Health, withRow } from "./health/state.ts";
+import { type Burst, NO_BURST } from "./policy/burst.ts";
+import { alternatives, type Field, firstHealthy, isActive, switchTo } from "./policy/candidates.ts";
+import { deadlineMs, decide, type Verdict } from "./policy/decide.ts";
+import { statedLimits } from "./policy/limits.ts";
+import { backoffFor } from "./policy/retry-delay.ts";
+import { steer } from "./policy/steer.ts";
+import { FLAKY_COOLDOWN_MS } from "./policy/track-record.ts";
+import {
+	type HandOver,
+	REOPENED,
+	type Send,
+	type Step,
+	type StepAfterFailure,
+	type Stop,
+	type Switch,
+	type Wait,
+} from "./step.ts";
+import { keyOf, nameOf, type Target, targetOf } from "./target.ts";
+import { type World, withCooldowns } from "./world.ts";
+
+interface Sent {
+	target: Target;
+	sentAtMs: number;
+	/** Waits count from here, and not from when we got round to the outcome. */
+	endedAtMs: number;
+	planWindow?: PlanWindow;
+}
+
+export interface GoodReply extends Sent {
+	affordableGapMs?: number;
+	/** It goes on with a loop that is being dealt with, so the budgets stay as they are. */
+	isNoProgress?: boolean;
+}
+
+export interface Failed extends Sent {
+	failure: Failure;
+	mayCompact: boolean;
+	/** The fingerprint of the credential, if the failure is about that one alone. */
+	credential?: string;
+	/** Something has been changed that may cure it, so the same target is asked again at once. */
+	remedy?: { name: string; description: string };
+}
+
+/** How far a request may get: to its target, past its waits too, or on to a permit to be sent. */
+export type Stage = "choose" | "wait" | "send";
+
+/** What the caller does for the steps that come before a request. */
+export interface Driver {
+	/** Makes the step's model the active one. Returns false if that fails. */
+	move(step: Switch, isRequestAtFault: boolean): Promise<boolean>;
+	/** Returns false if the user cancels. */
+	sleep(step: Wait): Promise<boolean>;
+}
+
+/** One request that has to succeed, from its first attempt to its last. It knows nothing of pi. */
+export class Attempts {
+	readonly gate: Gate;
+	readonly #world: World;
+	#burst: Burst = NO_BURST;
+	#pendingSwitch: Switch | undefined;
+	#isRequestAtFault = false;
+	#remedies = 0;
+	/** The key of the target whose probe we hold, and which is therefore open to us alone. */
+	#probing: string | undefined;
+
+	constructor(world: World) {
+		this.#world = world;
+		this.gate = new Gate(world);
+	}
+
+	/** The one loop. It takes steps until the request has reached `stage`; nothing means that it was cancelled. */
+	async advance(stage: Stage, driver: Driver): Promise<Send | Stop | undefined> {
+		for (;;) {
+			const step = await this.#next(stage);
+			if (step.action === "send" || step.action === "stop") return step;
+			if (step.action === "switch") {
+				this.gate.giveBack();
+				if (!(await driver.move(step, this.#isRequestAtFault))) this.#ruleOut(targetOf(step.model, step.account));
+			} else if (!(await driver.sleep(step))) {
+				this.gate.giveBack();
+				return undefined;
+			}
+		}
+	}
+
+	async recordReply(reply: GoodReply): Promise<void> {
+		const { store, trackRecord, limits } = this.#world;
+		const report = {
+			...reply,
+			nowMs: reply.endedAtMs,
+			others: this.gate.permit?.others ?? 0,
+			backoff: limits().rateLimitBackoff,
+		};
+		if (!this.#burst[keyOf(reply.target)]) trackRecord.add(reply.target, false);
+		await store.report((health) => learnFromReply(health, report, store.tuning));
+		if (reply.isNoProgress) this.gate.reset();
+		else this.#startOver();
+	}
+
+	async recordFailure(failed: Failed): Promise<StepAfterFailure> {
+		const { target, failure, remedy, endedAtMs } = failed;
+		const { trackRecord, random } = this.#world;
+		if (remedy) {
+			this.gate.reset();
+			const retry = ++this.#remedies;
+			return {
+				action: "retry",
+				atMs: endedAtMs,
+				retry,
+				maxRetries: retry,
+				nudge: false,
+				reason: remedy.description,
+				repair: remedy.name,
+			};
+		}
+		if (!this.#burst[keyOf(target)]) trackRecord.add(target, failure.class === "transient");
+		const jitter = random();
+		const verdict = await this.weigh(failed, jitter);
+		const { step } = verdict;
+		const sharesProbe = passesWithTime(failure.class) && !failure.waitMs && !verdict.hasAlternative && "atMs" in step;
+		const probeBackoff = sharesProbe ? backoffFor(failure, this.#world.limits()) : undefined;
+		await this.#share(
+			failed,
+			verdict,
+			probeBackoff && { backoff: probeBackoff, random: jitter, wasOurs: this.gate.holdsProbe },
+		);
+
+		this.#burst = verdict.burst;
+		this.#probing = undefined;
+		this.#isRequestAtFault = verdict.blame === "request";
+		this.#pendingSwitch = step.action === "switch" ? step : undefined;
+		const isShared = step.action === "retry" && verdict.blame === "target";
+		const restsOn = failure.waitMs ? "cooldown" : sharesProbe && failure.class === "transient" ? "outage" : undefined;
+		this.gate.reset(
+			"atMs" in step
+				? {
+						untilMs: step.atMs,
+						restsOn: isShared ? restsOn : undefined,
+						probe: probeBackoff && { backoff: probeBackoff, sinceMs: endedAtMs },
+					}
+				: undefined,
+		);
+		return step;
+	}
+
+	/** pi's own loop makes the next attempt. A wait that the provider stated may still bind it and others. */
+	async leaveToPi(failed: Omit<Failed, "mayCompact">, keepsStatedWait: boolean): Promise<HandOver> {
+		const setback = { ...failed, nowMs: failed.endedAtMs };
+		if (keepsStatedWait && failed.failure.waitMs) await this.#world.store.report((health) => coolDown(health, setback));
+		this.gate.reset();
+		return { action: "hand_over", to: "retry", reason: "pi's own loop does the retrying" };
+	}
+
+	/** What a failure would lead to. It changes nothing. */
+	async weigh({ target, failure, mayCompact, endedAtMs: nowMs }: Failed, random: number): Promise<Verdict> {
+		const { hasAnswered, trackRecord } = this.#world;
+		const field = await this.#field(true);
+		const known = { mayCompact, hasAnswered: hasAnswered(target.provider), isFlaky: trackRecord.isFlaky(target) };
+		const verdict = decide(failure, { ...field, ...known, active: target, nowMs, random });
+		if (nameOf(field.active) === nameOf(target) || failure.class === "content_policy") return verdict;
+		const step = switchTo({ target: field.active, contextWindow: 0 }, nowMs, "you chose it");
+		return { ...verdict, step, hasAlternative: true };
+	}
+
+	/** The user says to send it now, to wait until a given time, or has chosen a target that is to get a fresh start. */
+	async override(
+		choice: { kind: "now" } | { kind: "wait"; untilMs: number } | { kind: "afresh"; target: Target },
+	): Promise<void> {
+		if (choice.kind === "now") this.gate.isForced = true;
+		else if (choice.kind === "wait") this.gate.reset({ untilMs: choice.untilMs });
+		else {
+			this.#startOver();
+			this.#world.trackRecord.forget(choice.target);
+			await this.#world.store.report((health) => forget(health, choice.target));
+		}
+	}
+
+	/** The user says to leave the active model. Returns false if no other is ready. */
+	async leave(): Promise<boolean> {
+		const field = await this.#field(true);
+		const others = alternatives(field).filter(({ target }) => nameOf(target) !== nameOf(field.active));
+		const next = firstHealthy(others, this.#burst);
+		if (!next) return false;
+		this.gate.reset();
+		this.#pendingSwitch = switchTo(next, field.nowMs, "you left it");
+		// Like a request that a model could not take, this holds until the next prompt.
+		this.#isRequestAtFault = true;
+		return true;
+	}
+
+	/** Gives back all that the request holds. Whoever waits on the same target takes over its probes. */
+	async close(): Promise<void> {
+		const keys = Object.keys(this.#burst);
+		this.#startOver();
+		if (keys.length === 0) return;
+		await this.#world.store.report((health) =>
+			keys.reduce((rest, key) => withRow(rest, "outages", key, undefined), health),
+		);
+	}
+
+	#startOver(): void {
+		this.gate.reset();
+		[this.#burst, this.#remedies, this.#isRequestAtFault] = [NO_BURST, 0, false];
+		[this.#pendingSwitch, this.#probing] = [undefined, undefined];
+	}
+
+	async #next(stage: Stage): Promise<Exclude<Step, { action: "retry" | "hand_over" }>> {
+		const { gate } = this;
+		const decided = this.#pendingSwitch;
+		this.#pendingSwitch = undefined;
+		if (decided) return decided;
+		if (gate.isForced || (stage === "choose" && gate.isDelayed)) return { action: "send" };
+
+		const health = await this.#world.store.snapshot();
+		const field = await this.#field(false, health);
+		const delay = gate.delayed(health, field.active);
+		if (delay) return delay;
+		const better = await this.#betterTarget(field, health);
+		if (better || stage === "choose") return better ?? { action: "send" };
+
+		const endMs = deadlineMs(field) ?? Number.POSITIVE_INFINITY;
+		const current = field.candidates.find((one) => isActive(one, field)) ?? { target: field.active, contextWindow: 0 };
+		const closed = await gate.closed(current, endMs);
+		if (closed && closed.untilMs > endMs) {
+			const reopening = { model: nameOf(field.active), atMs: closed.untilMs };
+			return {
+				action: "stop",
+				skipped: [],
+				reason: "the stated wait ends after the time allowed for trying",
+				reopening,
+			};
+		}
+		return closed ?? (stage === "send" ? await gate.queue(field.active) : undefined) ?? { action: "send" };
+	}
+
+	async #betterTarget(unsized: Field, health: Health): Promise<Switch | undefined> {
+		const { store, now } = this.#world;
+		let field = steer(unsized) ? await this.#field(true, health) : unsized;
+		const wanted = steer(field)?.target ?? field.active;
+		// Of all who find a long cooldown due, one tries the target, and to the others it is closed again.
+		if (claimProbe(health, wanted, now()) !== health) {
+			const isOurs = await store.transact((latest, nowMs) => {
+				const claimed = claimProbe(latest, wanted, nowMs);
+				return [claimed, claimed !== latest];
+			});
+			if (isOurs) this.#probing = keyOf(wanted);
+			else field = await this.#field(true);
+		}
+		const next = steer(field);
+		const current = field.candidates.find((one) => isActive(one, field));
+		const reason = current
+			? (current.unusable ?? (current.cooldown ? "it is cooling down" : REOPENED))
+			: "it left the chain";
+		return next && { ...switchTo(next, field.nowMs, reason), cause: current?.cooldown?.cause };
+	}
+
+	async #field(isSized: boolean, known?: Health): Promise<Field> {
+		const world = this.#world;
+		const choices = world.choices(isSized);
+		const cooled = await withCooldowns(choices.candidates, known ?? (await world.store.snapshot()), world);
+		const candidates = cooled.map((one) =>
+			keyOf(one.target) === this.#probing ? { ...one, cooldown: undefined } : one,
+		);
+		return { ...choices, candidates, nowMs: world.now(), burst: this.#burst, limits: world.limits() };
+	}
+
+	/** What a provider said is recorded, whatever is done next. */
+	#share(failed: Failed, { step, blame, burst }: Verdict, probe?: FailureReport["probe"]): Promise<void> {
+		const { store, limits, trackRecord } = this.#world;
+		const { target, failure, endedAtMs: nowMs } = failed;
+		if (blame === "request") return Promise.resolve();
+		const tried = Object.values(burst).map((tries) => tries.target);
+		if (blame === "network") return store.report((health) => forgive(health, tried, nowMs));
+		const { pace, rateLimitBackoff } = limits();
+		const { permit } = this.gate;
+		const report = {
+			...failed,
+			nowMs,
+			probe,
+			cools: step.action !== "retry" || failure.waitMs !== undefined,
+			atLeastMs: trackRecord.isFlaky(target) ? FLAKY_COOLDOWN_MS : 0,
+			paceBackoff: statedLimits(pace, target).some(({ gapMs }) => gapMs > 0) ? undefined : rateLimitBackoff,
+		};
+		return store.report((health) => {
+			const others = Math.max(permit?.others ?? 0, othersUnderWay(health, keyOf(target), this.gate.id, nowMs));
+			return learnFromFailure(health, { ...report, others }, store.tuning);
+		});
+	}
+
+	/** pi would not switch to the target, so it is out of this burst. */
+	#ruleOut(target: Target): void {
+		const last: Failure = { class: "auth", rule: "not-selectable", reason: "pi has no credentials for it" };
+		const tries = { target, failures: {}, firstAtMs: this.#world.now(), delayedMs: 0, last };
+		this.#burst = { ...this.#burst, [keyOf(target)]: tries };
+	}
+}

@@ -1,0 +1,65 @@
+export type ErrorClass =
+	| "rate_limit"
+	| "transient"
+	| "quota"
+	| "auth"
+	| "model_unavailable"
+	| "context_overflow"
+	| "content_policy"
+	| "invalid_request"
+	| "unknown";
+
+/** Errors, and the ways in which a reply falls short without one. */
+export type FailureClass = ErrorClass | "empty" | "truncated" | "stalled" | "false_finish" | "loop";
+
+/** What the class alone does not tell the policy. */
+export type Trait =
+	/** The provider was never reached, so the fault may be this machine's network. */
+	| "unreachable"
+	/** The credential itself was refused, which covers every model of the account. */
+	| "key_rejected"
+	/** The request exceeds a rate budget and not the context window, so any other model may take it. */
+	| "over_budget"
+	/** The server is loading the model. */
+	| "loading"
+	/** The limit counts requests that are under way, and not their rate. */
+	| "concurrency"
+	/** The money is gone, and no reset brings it back. */
+	| "no_credit"
+	/** The model is too slow to wait for, so any other comes before a retry. */
+	| "slow";
+
+export interface Failure {
+	class: FailureClass;
+	/** The name of the rule that decided the class. */
+	rule: string;
+	reason: string;
+	trait?: Trait;
+	status?: number;
+	/** The wait that the provider stated. */
+	waitMs?: number;
+	/** The provider sent `x-should-retry: false`. */
+	retryForbidden?: boolean;
+	/** pi alone would retry, and only the wording says that it is useless. */
+	doubtful?: boolean;
+	/** What to tell the model before it is asked again. */
+	nudge?: string;
+}
+
+export interface HttpResponse {
+	status: number;
+	headers: Record<string, string>;
+}
+
+/** A limit that reopens later than this is a quota, and one that reopens sooner a throttle. */
+export const LONGEST_THROTTLE_MS = 15 * 60_000;
+
+/** Whether time alone is likely to cure the failure. */
+export function passesWithTime(failureClass: FailureClass): boolean {
+	return failureClass === "rate_limit" || failureClass === "transient";
+}
+
+/** Whether another account of the same provider may fare better. */
+export function isAboutAccount(failureClass: FailureClass): boolean {
+	return failureClass === "rate_limit" || failureClass === "quota" || failureClass === "auth";
+}

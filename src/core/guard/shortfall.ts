@@ -1,0 +1,31 @@
+import type { Failure } from "../failure/failure.ts";
+import { blocksOf, callsOf, type Message, textOf } from "../message.ts";
+
+const NUDGES = {
+	empty: "Your last reply was empty. Continue the task, or say that it is done.",
+	truncated:
+		"Your last reply was cut off at the output limit. Continue from exactly where it stopped, and repeat nothing.",
+};
+
+/** How a reply that reports no error falls short, if it does. */
+export function shortfallOf(reply: Message): Failure | undefined {
+	if (!["stop", "length", "toolUse"].includes(reply.stopReason ?? "") || callsOf(reply).length > 0) return undefined;
+	if (textOf(reply).trim() === "") return emptyReply(...whyEmpty(reply));
+	if (reply.stopReason !== "length") return undefined;
+	return { class: "truncated", rule: "output-limit", reason: "it reached the output limit", nudge: NUDGES.truncated };
+}
+
+export function emptyReply(rule: string, reason: string): Failure {
+	return { class: "empty", rule, reason, nudge: NUDGES.empty };
+}
+
+function whyEmpty(reply: Message): [rule: string, reason: string] {
+	if (reply.stopReason === "length") {
+		return ["limit-before-text", "the model reached its output limit before it wrote anything"];
+	}
+	if (reply.stopReason === "toolUse") return ["tool-stop-without-call", "the model stopped for a tool but called none"];
+	if (blocksOf(reply).some(({ type }) => type === "thinking")) {
+		return ["thinking-only", "the model thought but wrote nothing"];
+	}
+	return ["blank", "it has no text and no tool call"];
+}

@@ -1,0 +1,113 @@
+// What pi processes tell each other. Every time is a Unix time in milliseconds, and `sinceMs` is when a row was set.
+import type { FailureClass } from "../failure/failure.ts";
+import type { PlanWindow } from "../failure/rate-headers.ts";
+
+export interface Cooldown {
+	cause: FailureClass;
+	/** Whether the provider gave `untilMs`, or we guessed it. */
+	stated: boolean;
+	sinceMs: number;
+	untilMs: number;
+	/** When one process may try the model again, even if the cooldown has longer to run. */
+	probeAtMs: number;
+	/** Cooldowns in a row without a good reply. */
+	strikes: number;
+	/** The fingerprint of the credential that it is about. Another credential is not bound by it. */
+	credential?: string;
+}
+
+/** The latest request under a limit that the user has stated. */
+export interface StatedPace {
+	sinceMs: number;
+	nextAtMs: number;
+	/** Absent from rows that version 0.1 wrote, whose `nextAtMs` may be several gaps ahead. */
+	gapMs?: number;
+}
+
+/** The pace learned from a target's throttles. `sinceMs` is the latest throttle that changed it. */
+export interface LearnedPace {
+	sinceMs: number;
+	nextAtMs: number;
+	gapMs: number;
+	resumeAtMs: number;
+	/** Throttles in a row with no good reply between them. */
+	strikes: number;
+	/** Requests sent, and good replies, since `gapMs` was set. */
+	booked: number;
+	successes: number;
+	/** The shortest gap that the limit has sustained from one throttle to the next. */
+	provenGapMs: number;
+	/** Above 0, nothing is paced. Each request adds to it and each throttle takes off more. */
+	tolerance: number;
+	/** Whether the limit has shown itself to be real; until then the pace is given up quickly. */
+	confirmed: boolean;
+	/** Requests have been let go unpaced once, to see whether that is any worse. */
+	tested?: boolean;
+}
+
+/** What is known of how many requests a target takes at once. `sinceMs` is its first throttle. */
+export interface Crowd {
+	sinceMs: number;
+	seenAtMs: number;
+	/** 0 is no limit. */
+	limit: number;
+	/** The most that it has served at once. */
+	served: number;
+	/** Good replies since `limit` was set. */
+	successes: number;
+	/** A throttle came with fewer under way than it had served, so the limit is on the rate. */
+	refuted: boolean;
+}
+
+/** The one probe that all who wait on a failing target share. `sinceMs` is its first failure. */
+export interface Outage {
+	sinceMs: number;
+	nextAtMs: number;
+	strikes: number;
+}
+
+/** A request's place in the queue, and then its permit. It lapses unless its process renews it. */
+export interface Ticket {
+	sinceMs: number;
+	untilMs: number;
+	key: string;
+	isSent: boolean;
+}
+
+type Table<Row> = Readonly<Record<string, Row>>;
+
+/** Rows are keyed as `keyOf` says, except where noted. */
+export interface Health {
+	/** Also by `accountKeyOf`. */
+	cooldowns: Table<Cooldown>;
+	learnedPaces: Table<LearnedPace>;
+	/** By the key in the `pace` setting. */
+	statedPaces: Table<StatedPace>;
+	crowds: Table<Crowd>;
+	outages: Table<Outage>;
+	/** By the request's id. */
+	tickets: Table<Ticket>;
+	/** By `accountKeyOf`. */
+	planWindows: Table<PlanWindow & { sinceMs: number }>;
+}
+
+export const HEALTHY: Health = {
+	cooldowns: {},
+	learnedPaces: {},
+	statedPaces: {},
+	crowds: {},
+	outages: {},
+	tickets: {},
+	planWindows: {},
+};
+
+/** Sets a row, or removes it. Returns `health` itself if that changes nothing. */
+export function withRow<Name extends keyof Health>(
+	health: Health,
+	table: Name,
+	key: string,
+	row: Health[Name][string] | undefined,
+): Health {
+	const { [key]: earlier, ...others } = health[table];
+	return row === earlier ? health : { ...health, [table]: row ? { ...others, [key]: row } : others };
+}

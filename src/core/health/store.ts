@@ -1,0 +1,84 @@
+import type { Wait } from "../step.ts";
+import { TUNING, type Tuning } from "./learned-pace.ts";
+import { type Applicant, admit, isLimited, othersUnderWay, TICKET_LEASE_MS } from "./queue.ts";
+import { type Health, withRow } from "./state.ts";
+
+/** Pure, since a backend may apply it more than once. It returns its argument if there is nothing to change. */
+export type HealthChange = (health: Health) => Health;
+
+/** Where health is kept. Neither method ever rejects. */
+export interface HealthBackend {
+	/** Includes the changes that have been asked for and are not shared yet. */
+	read(): Promise<Health>;
+	/** Applies the change atomically, and resolves once it is shared. */
+	update(change: HealthChange): Promise<void>;
+}
+
+/** A request's place in a queue, and then its right to be under way. */
+export interface Permit {
+	/** Absent once the request may go. */
+	wait?: Wait;
+	/** How many other requests to the target were under way when it went. */
+	others: number;
+	/** Whether it must be renewed while the request is under way. */
+	isLeased: boolean;
+	renew(): void;
+	giveBack(): void;
+}
+
+/** Health, with the atomic steps that requests take on it. */
+export class HealthStore {
+	readonly tuning: Tuning;
+	readonly #backend: HealthBackend;
+	readonly #now: () => number;
+
+	constructor(backend: HealthBackend, now: () => number, tuning: Tuning = TUNING) {
+		this.#backend = backend;
+		this.#now = now;
+		this.tuning = tuning;
+	}
+
+	snapshot(): Promise<Health> {
+		return this.#backend.read();
+	}
+
+	/** Shows in `snapshot` at once, and never makes the run wait for a lock. */
+	async report(change: HealthChange): Promise<void> {
+		const known = await this.snapshot();
+		if (change(known) !== known) void this.#backend.update(change);
+	}
+
+	/** Takes an atomic step and returns its result. One that would change nothing costs only a read. */
+	async transact<Result>(step: (health: Health, nowMs: number) => [Health, Result]): Promise<Result> {
+		const known = await this.snapshot();
+		let [changed, result] = step(known, this.#now());
+		if (changed === known) return result;
+		await this.#backend.update((health) => {
+			[changed, result] = step(health, this.#now());
+			return changed;
+		});
+		return result;
+	}
+
+	/** Joins the queue, or looks at it again. */
+	reserve(applicant: Applicant): Promise<Permit> {
+		const { id, key } = applicant;
+		return this.transact((before, nowMs) => {
+			const { health, wait } = isLimited(before, applicant)
+				? admit(before, applicant, nowMs, this.tuning)
+				: { health: withRow(before, "tickets", id, undefined), wait: undefined };
+			const ticket = health.tickets[id];
+			const change = (row: () => typeof ticket): void => {
+				if (ticket) void this.#backend.update((latest) => withRow(latest, "tickets", id, row()));
+			};
+			const permit: Permit = {
+				wait,
+				others: othersUnderWay(health, key, id, nowMs),
+				isLeased: ticket?.isSent === true,
+				renew: () => change(() => ticket && { ...ticket, untilMs: this.#now() + TICKET_LEASE_MS }),
+				giveBack: () => change(() => undefined),
+			};
+			return [health, permit];
+		});
+	}
+}

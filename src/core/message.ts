@@ -1,0 +1,58 @@
+// The parts of pi's messages that the core reads. pi's own types fit these.
+
+export interface Block {
+	type: string;
+	text?: string;
+	/** Of an image. */
+	data?: string;
+	mimeType?: string;
+	/** Of thinking. */
+	thinking?: string;
+	thinkingSignature?: string;
+	/** Of a tool call. */
+	id?: string;
+	name?: string;
+	arguments?: object;
+	thoughtSignature?: string;
+}
+
+export interface Message {
+	role: string;
+	content?: string | readonly Block[];
+	timestamp?: number;
+	/** Of a reply. */
+	provider?: string;
+	model?: string;
+	stopReason?: string;
+	errorMessage?: string;
+	/** Of a tool's result. */
+	toolCallId?: string;
+}
+
+export function blocksOf({ content = [] }: Message): readonly Block[] {
+	return typeof content === "string" ? [{ type: "text", text: content }] : (content ?? []);
+}
+
+export function textOf(message: Message): string {
+	return blocksOf(message)
+		.map((block) => (block.type === "text" ? block.text : ""))
+		.join("");
+}
+
+export function callsOf(message: Message): Block[] {
+	return blocksOf(message).filter(({ type }) => type === "toolCall");
+}
+
+/** pi leaves a failed reply out of every request. */
+export function isSentReply({ role, stopReason }: Message): boolean {
+	return role === "assistant" && stopReason !== "error" && stopReason !== "aborted";
+}
+
+/** Stands where an API wants a reply between two messages that are not the model's. */
+export const NO_REPLY = "(no reply)";
+
+export function fillerReply(timestamp = 0): Message {
+	const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
+	const details = { api: "", provider: "", model: "", usage: { ...cost, totalTokens: 0, cost } };
+	return { role: "assistant", content: [{ type: "text", text: NO_REPLY }], stopReason: "stop", timestamp, ...details };
+}

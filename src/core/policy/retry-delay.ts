@@ -1,0 +1,83 @@
+// Whether a target that has failed may be asked again, and after how long.
+import { type Failure, type FailureClass, passesWithTime } from "../failure/failure.ts";
+import { type Backoff, backoffMs } from "./backoff.ts";
+import type { Limits } from "./limits.ts";
+
+/** A server that is loading is local, and cheap to ask. */
+const LOADING_POLL_MS = 1000;
+/** An allowance with no stated reset is asked about this often, while there is a deadline to do it until. */
+const QUOTA_POLL: Backoff = { baseMs: 60_000, capMs: 10 * 60_000, doubles: false };
+const TIMED_CLASSES: readonly FailureClass[] = ["rate_limit", "transient", "quota", "stalled", "empty", "unknown"];
+
+export interface RetryCase {
+	failure: Failure;
+	/** The number that this retry would have, among the target's failures of the class. */
+	retry: number;
+	/** Since the target's first failure, and the delays in that time. */
+	failedMs: number;
+	delayedMs: number;
+	/** Until the deadline, if there is one. */
+	leftMs?: number;
+	/** The provider has answered in this session. */
+	hasAnswered: boolean;
+	random: number;
+	limits: Limits;
+}
+
+export function backoffFor({ class: failureClass, trait }: Failure, limits: Limits): Backoff {
+	if (failureClass === "rate_limit") return limits.rateLimitBackoff;
+	const { transientBackoff } = limits;
+	return trait === "loading"
+		? { ...transientBackoff, capMs: Math.min(transientBackoff.capMs, LOADING_POLL_MS) }
+		: transientBackoff;
+}
+
+export function isLoading({ failure, failedMs, limits }: RetryCase): boolean {
+	return failure.trait === "loading" && failedMs + (failure.waitMs ?? 0) < limits.loadingMs;
+}
+
+/** How much longer time, in place of a count, allows retries; nothing where the count decides. */
+export function timeLeftMs(retryCase: RetryCase): number | undefined {
+	const { failure, failedMs, leftMs, hasAnswered, limits } = retryCase;
+	const isCurable = TIMED_CLASSES.includes(failure.class) && (failure.trait !== "no_credit" || failure.waitMs);
+	if (leftMs !== undefined && isCurable) return leftMs;
+	if (isLoading(retryCase)) return limits.loadingMs - failedMs;
+	const isOffline = failure.trait === "unreachable" && hasAnswered && limits.offlineMs > 0;
+	return isOffline ? limits.offlineMs - failedMs : undefined;
+}
+
+export function retryDelayMs(retryCase: RetryCase): number | undefined {
+	const { failure, retry, delayedMs, limits } = retryCase;
+	if (failure.retryForbidden) return undefined;
+	const delayMs = failure.waitMs ?? guessedDelayMs(retryCase);
+	const leftMs = timeLeftMs(retryCase);
+	// The last try comes at the limit, but a stated wait cannot be cut short.
+	if (leftMs !== undefined) return leftMs > (failure.waitMs ?? 0) ? Math.min(delayMs, leftMs) : undefined;
+	if (retry > limits.maxRetries[failure.class]) return undefined;
+	if (failure.class !== "quota") return delayMs;
+	return failure.waitMs && delayedMs + failure.waitMs <= limits.quotaMaxWaitMs ? failure.waitMs : undefined;
+}
+
+function guessedDelayMs({ failure, retry, random, limits }: RetryCase): number {
+	if (failure.class === "quota")
+		return backoffMs(limits.transientBackoff.doubles ? limits.piBackoff : QUOTA_POLL, retry, random);
+	if (passesWithTime(failure.class) || failure.class === "unknown")
+		return backoffMs(backoffFor(failure, limits), retry, random);
+	return failure.class === "empty" && retry > 1 ? backoffMs(limits.transientBackoff, retry - 1, random) : 0;
+}
+
+export function whyNoRetry(retryCase: RetryCase): string {
+	const { failure, limits } = retryCase;
+	if (failure.retryForbidden) return "the provider forbids a retry";
+	if (failure.class === "context_overflow") return "compaction cannot make room";
+	if (timeLeftMs(retryCase) !== undefined) {
+		return failure.waitMs
+			? "the stated wait ends after the time allowed for trying"
+			: "the time allowed for trying is up";
+	}
+	if (failure.class === "quota") return "the quota does not return soon enough";
+	const maxRetries = limits.maxRetries[failure.class];
+	if (maxRetries > 0) return maxRetries === 1 ? "its one retry is used up" : `all ${maxRetries} retries are used up`;
+	const neverRetried: readonly FailureClass[] = ["auth", "model_unavailable", "invalid_request"];
+	return neverRetried.includes(failure.class) ? "a retry would fail the same way" : "retries are off";
+}

@@ -1,0 +1,122 @@
+import { CAP_FIELDS } from "./output-cap.ts";
+import { isPayload, objectsIn, type Payload, type Rejection, type Repair } from "./repair.ts";
+
+const OBJECTION =
+	/unsupported|unknown|unrecogni[sz]ed|unexpected|not (?:\w+ )?(?:support|permitted|allowed|recogni[sz]ed)|extra (?:forbidden|inputs|fields)|additional propert|不支持/;
+const MAX_RESENDS = 2;
+
+interface Parameter {
+	/** The setting in models.json that does the same for good. */
+	compat?: string;
+	edit: (payload: Payload) => Payload;
+}
+
+function without(node: Payload, key: string): Payload {
+	return key in node ? Object.fromEntries(Object.entries(node).filter(([name]) => name !== key)) : node;
+}
+
+function withEach(payload: Payload, list: string, change: (item: Payload) => Payload): Payload {
+	return Array.isArray(payload[list]) ? { ...payload, [list]: objectsIn(payload[list]).map(change) } : payload;
+}
+
+const topLevel = (key: string, compat?: string): [string, Parameter] => [
+	key,
+	{ compat, edit: (payload) => without(payload, key) },
+];
+
+const onTools = (key: string, compat: string): [string, Parameter] => [
+	key,
+	{
+		compat,
+		edit: (payload) =>
+			withEach(payload, "tools", (tool) =>
+				isPayload(tool.function) ? { ...tool, function: without(tool.function, key) } : without(tool, key),
+			),
+	},
+];
+
+function withoutCacheMarks(node: Payload): Payload {
+	const lists = ["tools", "system", "messages", "content"];
+	return lists.reduce((rest, list) => withEach(rest, list, withoutCacheMarks), without(node, "cache_control"));
+}
+
+/** What may be left out or spelled another way without changing the answer, by the word that an error names. */
+const HARMLESS: ReadonlyMap<string, Parameter> = new Map([
+	topLevel("store", '"supportsStore": false'),
+	topLevel("stream_options", '"supportsUsageInStreaming": false'),
+	topLevel("prompt_cache_retention", '"supportsLongCacheRetention": false'),
+	topLevel("prompt_cache_key"),
+	topLevel("safety_identifier"),
+	topLevel("tool_stream", '"zaiToolStream": false'),
+	onTools("strict", '"supportsStrictMode": false'),
+	onTools("eager_input_streaming", '"supportsEagerToolInputStreaming": false'),
+	["cache_control", { edit: withoutCacheMarks }],
+	[
+		"developer",
+		{
+			compat: '"supportsDeveloperRole": false',
+			edit: (payload) =>
+				withEach(payload, "messages", (one) => (one.role === "developer" ? { ...one, role: "system" } : one)),
+		},
+	],
+	...(
+		[
+			["max_tokens", "max_completion_tokens"],
+			["max_completion_tokens", "max_tokens"],
+		] as const
+	).map(([from, to]): [string, Parameter] => [
+		from,
+		{
+			compat: `"maxTokensField": "${to}"`,
+			// Anthropic's format, which has `system`, knows only one spelling.
+			edit: (payload) =>
+				from in payload && !("system" in payload) ? { ...without(payload, from), [to]: payload[from] } : payload,
+		},
+	]),
+]);
+
+export const OPTIONAL_PARAMETER: Repair<string[]> = {
+	name: "optional-parameter",
+	scope: "model",
+	evidence: ({ words }) => OBJECTION.test(words) && !/(?:unsupported|invalid) value for|too large/.test(words),
+	propose({ text, payload }, tried = []) {
+		const sent = JSON.stringify(payload);
+		const named = [...HARMLESS]
+			.filter(([name]) => new RegExp(`(?<![\\w-])${name}(?![\\w-])`).test(text) && !tried.includes(name))
+			.filter(([name]) => !(CAP_FIELDS.includes(name) && tried.some((other) => CAP_FIELDS.includes(other))))
+			.filter(([, { edit }]) => JSON.stringify(edit(payload)) !== sent);
+		return named.length > 0 ? [...tried, ...named.map(([name]) => name)] : undefined;
+	},
+	describe(names) {
+		const settings = names.flatMap((name) => HARMLESS.get(name)?.compat ?? []);
+		const advice = settings.length > 0 ? ` ("compat": { ${settings.join(", ")} } in models.json does so for good)` : "";
+		return `did without ${names.join(", ")}${advice}`;
+	},
+	editPayload: (payload, names) => names.reduce((rest, name) => HARMLESS.get(name)?.edit(rest) ?? rest, payload),
+};
+
+function blamedParameter({ text }: Rejection): string | undefined {
+	const places = [
+		/"param"\s?:\s?"([a-z_]+)"/,
+		/(?:parameter|argument(?: supplied)?|field|property|name)s?(?::\s?['"`]?| ['"`])([a-z_]+)(?![\w.[])/i,
+		/['"`]?\b([a-z]+(?:_[a-z]+)+)['"`]?(?: is (?:not supported|unsupported)|: extra inputs)/i,
+	];
+	return places.map((place) => text.match(place)?.[1]).find(Boolean);
+}
+
+export const FAULTY_REPLICA: Repair<{ parameter: string; resends: number }> = {
+	name: "faulty-replica",
+	scope: "model",
+	evidence: ({ words, status = 400 }) => status < 500 && OBJECTION.test(words) && !/missing|required/.test(words),
+	propose(rejection, tried) {
+		const parameter = blamedParameter(rejection);
+		const resends = (tried?.resends ?? 0) + 1;
+		if (!parameter || resends > MAX_RESENDS) return undefined;
+		// SDKs rename their fields on the way, and the cap has a name in every format.
+		const spellings = CAP_FIELDS.includes(parameter) ? CAP_FIELDS : [parameter.replaceAll("_", "_?")];
+		const isHeld = new RegExp(`"(?:${spellings.join("|")})":`, "i").test(JSON.stringify(rejection.payload));
+		return isHeld || parameter === "model" ? undefined : { parameter, resends };
+	},
+	describe: ({ parameter }) => `sent it again unchanged, since it holds no ${parameter}`,
+	lastsMs: () => 0,
+};

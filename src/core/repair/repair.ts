@@ -1,0 +1,57 @@
+import type { Evidence } from "../failure/evidence.ts";
+import type { Message } from "../message.ts";
+
+/** A request's body, in the provider's own format. */
+export type Payload = Record<string, unknown>;
+
+/** A request that the provider turned down. */
+export interface Rejection extends Pick<Evidence, "text" | "words" | "status"> {
+	provider: string;
+	/** The conversation, with every cure but the one that this repair has on trial. */
+	history: readonly Message[];
+	/** As it was sent. */
+	payload: Payload;
+}
+
+/** `Edit` is plain data, since it is stored in the transcript. Both kinds of edit are pure, and safe to repeat. */
+export interface Repair<Edit = unknown> {
+	name: string;
+	/** How far a cure reaches. */
+	scope: "provider" | "model";
+	/** Whether the error names this cause. */
+	evidence(rejection: Rejection): boolean;
+	/** The smallest edit, if the request holds the offending thing. `tried` was not enough, and is replaced. */
+	propose(rejection: Rejection, tried: Edit | undefined): Edit | undefined;
+	describe(edit: Edit): string;
+	editHistory?(history: readonly Message[], edit: Edit): readonly Message[];
+	editPayload?(payload: Payload, edit: Edit): Payload;
+	/** How long a cure holds, if not for good. */
+	lastsMs?(edit: Edit): number | undefined;
+}
+
+export function isPayload(value: unknown): value is Payload {
+	return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** The items of a list in a payload that are objects. */
+export function objectsIn(list: unknown): Payload[] {
+	return Array.isArray(list) ? list.filter(isPayload) : [];
+}
+
+/** The JSON of the part that an error points to, as in `messages.3.content.0` or `input[5]`. */
+export function namedPart({ text, payload }: Rejection): string {
+	const path = text.match(/\b(?:messages|input|contents)(?:\.\d+|\[\d+\])(?:\.\w+|\[\d+\])*/)?.[0] ?? "";
+	let part: unknown = payload;
+	for (const key of path.match(/\w+/g) ?? []) {
+		const child = (part as Payload)[key];
+		// Anthropic puts a block's type into the path, as in `content.0.tool_result.content.1`.
+		if (typeof child === "object" && child !== null) part = child;
+	}
+	return part === payload || Array.isArray(part) ? "" : JSON.stringify(part);
+}
+
+/** The whole numbers in a text, apart from those inside ids, dates and model names. */
+export function numbersIn(text: string): number[] {
+	const found = text.replace(/https?:\/\/\S+/g, "").match(/(?<![\w.-])(?:\d{1,3}(?:,\d{3})+|\d+)(?![\w-]|\.\d)/g) ?? [];
+	return found.map((number) => Number(number.replaceAll(",", "")));
+}

@@ -1,0 +1,78 @@
+import type { Account } from "../config/settings.ts";
+import { DEFAULT_ACCOUNT, ownerOf, type Target, targetOf } from "../core/target.ts";
+import { memory } from "./memory.ts";
+import { HOST_CAN_RECOVER, type Session } from "./session.ts";
+
+export interface Seat {
+	/** Absent for pi's own credential. */
+	account?: string;
+	/** Why it cannot be used. */
+	problem?: string;
+}
+
+/** A provider's accounts, and which of them is in use. */
+export class Accounts {
+	readonly #session: Session;
+	/** What each account's provider was registered with. */
+	readonly #registered = new Map<string, string>();
+
+	constructor(session: Session) {
+		this.#session = session;
+		for (const provider of Object.keys(session.settings.accounts)) {
+			if (session.ctx.modelRegistry.getProvider(provider)) this.of(provider);
+			else session.output.warnOnce(`"accounts.${provider}" names no provider that pi knows.`);
+		}
+	}
+
+	/** The account in use first, then pi's own and the others in order. */
+	of(provider: string): Seat[] {
+		const { settings, isRouted } = this.#session;
+		const configured = HOST_CAN_RECOVER && !isRouted ? Object.entries(settings.accounts[provider] ?? {}) : [];
+		const seats: Seat[] = [
+			{},
+			...configured.map(([account, how]) => ({ account, problem: this.#prepare(provider, account, how) })),
+		];
+		const live = memory.liveAccounts.get(provider);
+		return seats.sort((a, b) => Number(b.account === live) - Number(a.account === live));
+	}
+
+	/** The model on the account that its provider is on. */
+	targetFor(name: string): Target {
+		const { provider } = targetOf(name);
+		const live = memory.liveAccounts.get(provider);
+		if (live !== undefined && !this.#session.settings.accounts[provider]?.[live]) memory.liveAccounts.delete(provider);
+		return targetOf(name, memory.liveAccounts.get(provider));
+	}
+
+	use({ provider, account }: Target): void {
+		if (account === undefined) memory.liveAccounts.delete(provider);
+		else memory.liveAccounts.set(provider, account);
+	}
+
+	#prepare(provider: string, account: string, how: Account): string | undefined {
+		const problem = this.#register(provider, account, how);
+		if (problem) this.#session.output.warnOnce(`The account ${account} of ${provider} is skipped: ${problem}.`);
+		return problem;
+	}
+
+	#register(provider: string, account: string, { apiKey, login }: Account): string | undefined {
+		const registry = this.#session.ctx.modelRegistry;
+		const owner = ownerOf({ provider, account });
+		const base = registry.getProvider(provider);
+		if (account === DEFAULT_ACCOUNT || account.includes("/"))
+			return `its name may not be "${DEFAULT_ACCOUNT}" or hold a slash`;
+		if (!base || Boolean(apiKey) === Boolean(login)) return "it needs either apiKey or login";
+		if (login && !base.auth.oauth) return "the provider has no login";
+
+		if (this.#registered.get(owner) !== (apiKey ?? "")) {
+			this.#registered.set(owner, apiKey ?? "");
+			const name = `${base.name} (${account})`;
+			const oauth = base.auth.oauth && { ...base.auth.oauth, name: `${base.auth.oauth.name} (${account})` };
+			const { stream, streamSimple } = base;
+			if (apiKey) registry.registerProvider(owner, { name, apiKey });
+			else registry.registerProvider({ id: owner, name, auth: { oauth }, getModels: () => [], stream, streamSimple });
+		}
+		if (registry.getProviderAuthStatus(owner).configured) return undefined;
+		return login ? "nobody is signed in to it; use /login" : "its variable is not set";
+	}
+}

@@ -1,0 +1,71 @@
+import type { Api, Model } from "@earendil-works/pi-ai";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { fullName, isGlob, type Resolved, resolveEntry } from "../core/chain.ts";
+import { likelyMeaning } from "../core/spelling.ts";
+import { targetOf } from "../core/target.ts";
+
+type PiModel = Model<Api>;
+
+/** Finds models in pi's registry. `find` and `getAll` there build every model anew, which can take a second. */
+export class Catalog {
+	readonly #ctx: ExtensionContext;
+	readonly #resolved = new Map<string, Resolved<PiModel>[]>();
+	#available: PiModel[] = [];
+	#all: PiModel[] | undefined;
+
+	constructor(ctx: ExtensionContext) {
+		this.#ctx = ctx;
+	}
+
+	/** The models that a chain entry names. */
+	resolve(entry: string, primary: string): Resolved<PiModel>[] {
+		const available = this.#ctx.modelRegistry.getAvailable();
+		// pi replaces every model when anything changes.
+		if (available.length !== this.#available.length || available.at(-1) !== this.#available.at(-1)) {
+			this.#resolved.clear();
+			this.#all = undefined;
+			this.#available = available;
+		}
+		const { provider } = targetOf(primary);
+		const key = `${provider}\n${entry}`;
+		const resolved = this.#resolved.get(key) ?? this.#lookUp(entry, provider);
+		this.#resolved.set(key, resolved);
+		return resolved;
+	}
+
+	find(name: string): PiModel | undefined {
+		const { model } = this.#ctx;
+		if (model && fullName(model) === name) return model;
+		const found = this.resolve(name, name).map((resolved) => resolved.model);
+		return found.find((other) => fullName(other) === name);
+	}
+
+	/** A line for each entry that names no model, with what it may mean. */
+	problemsIn(entries: readonly string[]): string[] {
+		const unknown = [...new Set(entries)].filter((entry) => this.resolve(entry, "").length === 0);
+		return unknown.map((entry) => `The fallback ${JSON.stringify(entry)} names no model.${this.suggestion(entry)}`);
+	}
+
+	suggestion(entry: string): string {
+		const names = this.#ctx.modelRegistry.getAvailable().map(fullName);
+		const typed = entry.trim().replace(/:[a-z]+$/, "");
+		const likely = likelyMeaning(typed, names, (name) => (typed.includes("/") ? name : targetOf(name).model));
+		const longer = names.find((name) => name.toLowerCase().includes(typed.toLowerCase()));
+		return (likely ?? longer) ? ` Did you mean ${likely ?? longer}?` : " /fallback list shows those that there are.";
+	}
+
+	#lookUp(entry: string, primaryProvider: string): Resolved<PiModel>[] {
+		const { modelRegistry } = this.#ctx;
+		const among = (models: readonly PiModel[]): Resolved<PiModel>[] =>
+			resolveEntry(entry, models, (model) => modelRegistry.hasConfiguredAuth(model), primaryProvider);
+		const found = among(this.#available);
+		const { provider, model } = targetOf(entry.trim().toLowerCase());
+		const isAsNamed = found[0] && (!model || found[0].model.provider.toLowerCase() === provider);
+		if (isAsNamed || isGlob(entry)) return found;
+		// The entry may name a provider without credentials, and must not pass to a reseller then.
+		const named = model ? among(modelRegistry.getProvider(provider)?.getModels() ?? []) : [];
+		if (named.length > 0 || found.length > 0) return named.length > 0 ? named : found;
+		this.#all ??= modelRegistry.getAll();
+		return among(this.#all);
+	}
+}

@@ -1,0 +1,120 @@
+import type { OAuthCredential } from "@earendil-works/pi-ai";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Failure } from "../core/failure/failure.ts";
+import { fingerprint } from "../core/failure/redact.ts";
+import { DEFAULT_ACCOUNT, ownerOf, type Target } from "../core/target.ts";
+import { ModelRuntime, readStoredCredential } from "../sdk.ts";
+import type { Flight } from "./flight.ts";
+import { storedToken } from "./launch.ts";
+import { memory } from "./memory.ts";
+import { secretsIn } from "./quirks/account-keys.ts";
+import type { PiModel, Registry } from "./quirks/wrapper.ts";
+
+/** Asking for a token that lasts this long makes pi refresh any. */
+const LONGER_THAN_ANY_TOKEN_MS = 100 * 365 * 24 * 3_600_000;
+
+/** Which credential a request carries, and getting a new one when that is refused. */
+export class Credentials {
+	readonly #registry: Registry;
+	/** By owner, since the latest prompt. A key's command is not run for every look at the chain. */
+	readonly #keys = new Map<string, Promise<string | undefined>>();
+
+	constructor(ctx: ExtensionContext) {
+		this.#registry = ctx.modelRegistry;
+	}
+
+	/** The user may have changed any of them. */
+	lookAgain(): void {
+		this.#keys.clear();
+	}
+
+	async fingerprintOf(target: Target): Promise<string | undefined> {
+		const owner = ownerOf(target);
+		// Resolving a login could refresh it.
+		let key = this.#isLogin(owner) ? storedToken(owner) : undefined;
+		if (!key) {
+			if (!this.#keys.has(owner)) this.#keys.set(owner, this.#registry.getApiKeyForProvider(owner));
+			key = await this.#keys.get(owner);
+		}
+		return key && fingerprint(memory.renewedKeys.get(key) ?? key);
+	}
+
+	/** Fills in what a failed flight carried, where no wrapper saw it. Its key then comes from no command. */
+	async identify(flight: Flight, model: PiModel | undefined): Promise<void> {
+		const owner = ownerOf(flight.target);
+		if (this.#isLogin(owner)) flight.key ??= storedToken(owner);
+		else if (!flight.isRelayed && model && !this.#isCommand(owner)) {
+			const auth = await this.#registry.getApiKeyAndHeaders(model);
+			if (auth.ok) [flight.key, flight.secrets] = [auth.apiKey, secretsIn(auth)];
+		}
+		if (!flight.key) return;
+		flight.secrets.push(flight.key);
+		this.#keys.set(owner, Promise.resolve(flight.key));
+	}
+
+	/** The fingerprint that a cooldown is tied to. A quota outlives a credential that changes by itself. */
+	blamedBy({ class: failureClass }: Failure, { target, key }: Flight): string | undefined {
+		const isSteady = !this.#isLogin(ownerOf(target)) && !this.#isCommand(ownerOf(target));
+		return key && (failureClass === "auth" || (failureClass === "quota" && isSteady)) ? fingerprint(key) : undefined;
+	}
+
+	/** Says what was renewed, if the next request will carry another credential. Throws if the login's host refuses. */
+	async renew({ target, key }: Flight): Promise<string | undefined> {
+		const owner = ownerOf(target);
+		if (!key) return undefined;
+		if (this.#isLogin(owner)) {
+			await this.#refresh(owner, key);
+			return storedToken(owner) === key ? undefined : "renewed the login";
+		}
+		const fresh = this.#isCommand(owner)
+			? await this.#registry.getApiKeyForProvider(owner)
+			: await this.#rerunStored(target);
+		if (!fresh || fresh === key) return undefined;
+		this.#keys.set(owner, Promise.resolve(fresh));
+		return "ran the key's command again, which gave a new key";
+	}
+
+	#isLogin(owner: string): boolean {
+		return this.#registry.getProviderAuthStatus(owner).source !== "runtime" && storedToken(owner) !== undefined;
+	}
+
+	#isCommand(owner: string): boolean {
+		return this.#registry.getProviderAuthStatus(owner).source === "models_json_command";
+	}
+
+	/** pi runs a command in auth.json only once, but that of a registered provider every time. */
+	async #rerunStored({ provider, account }: Target): Promise<string | undefined> {
+		const stored = account === undefined ? readStoredCredential?.(provider) : undefined;
+		if (stored?.type !== "api_key" || !stored.key?.startsWith("!")) return undefined;
+		const helper = ownerOf({ provider, account: DEFAULT_ACCOUNT });
+		this.#registry.registerProvider(helper, { apiKey: stored.key });
+		const [cached, fresh] = [
+			await this.#registry.getApiKeyForProvider(provider),
+			await this.#registry.getApiKeyForProvider(helper),
+		];
+		if (cached && fresh) memory.renewedKeys.set(cached, fresh);
+		return fresh;
+	}
+
+	/** pi refreshes under its lock on auth.json, where we can see whether another process has been first. */
+	async #refresh(owner: string, refusedToken: string): Promise<void> {
+		const provider = this.#registry.getProvider(owner);
+		const oauth = provider?.auth.oauth;
+		if (!provider || !oauth) return;
+		const refresh = async (login: OAuthCredential, signal: AbortSignal): Promise<OAuthCredential> =>
+			login.access === refusedToken ? oauth.refresh(login, signal) : login;
+		const runtime = await ModelRuntime.create({ refreshOnCreate: false, modelsPath: null });
+		const { name, stream, streamSimple } = provider;
+		runtime.registerNativeProvider({
+			id: owner,
+			name,
+			auth: { oauth: { ...oauth, refresh } },
+			getModels: () => [],
+			stream,
+			streamSimple,
+		});
+		await runtime.getAuth(owner, { minOAuthValidityMs: LONGER_THAN_ANY_TOKEN_MS }).catch((error: Error) => {
+			if (!error.message.includes("expires too soon")) throw error;
+		});
+	}
+}

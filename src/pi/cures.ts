@@ -1,0 +1,28 @@
+import type { Cure } from "../core/repair/repairs.ts";
+import { dataOf, type Entries } from "../report/entries.ts";
+import type { Session } from "./session.ts";
+
+/** The cures that have worked in this session. The transcript holds them, and its messages stay as they were. */
+export class Cures {
+	readonly #session: Session;
+	readonly #kept: Cure[];
+
+	constructor(session: Session) {
+		this.#session = session;
+		this.#kept = session.ctx.sessionManager.getEntries().flatMap((entry) => dataOf(entry, "resilience.repair") ?? []);
+	}
+
+	inForce(): readonly Cure[] {
+		return this.#session.settings.repair.enabled
+			? this.#kept.filter(({ untilMs }) => !untilMs || Date.now() < untilMs)
+			: [];
+	}
+
+	keep(cures: readonly Cure[]): void {
+		for (const cure of cures) {
+			const entry: Entries["resilience.repair"] = { version: 1, ...cure };
+			this.#session.pi.appendEntry("resilience.repair", entry);
+			this.#kept.push(cure);
+		}
+	}
+}

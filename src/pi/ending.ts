@@ -1,0 +1,69 @@
+// What happens round a turn that cannot be saved.
+import { fullName, mainChain } from "../core/chain.ts";
+import { oneLine } from "../report/output.ts";
+import { CAUSES, price } from "../report/phrases.ts";
+import type { Models } from "./models.ts";
+import { setExitStatus } from "./quirks/exit-status.ts";
+import type { PiModel } from "./quirks/wrapper.ts";
+import type { Diagnosis } from "./request.ts";
+import type { Session } from "./session.ts";
+
+const OFFER_MS = 30_000;
+const MAX_OFFERED = 10;
+const [ONCE, FOR_GOOD, GIVE_UP] = ["Just this once", "From now on: add it to the chain", "None: give up"];
+
+/** Sets the status that `-p` exits with, or with nothing leaves it to pi. A subagent's end is not the process's. */
+export function exitWith({ ctx, subagentName }: Session, status: number | undefined): void {
+	if (!ctx.hasUI && subagentName === undefined) setExitStatus(status);
+}
+
+export function mayOffer(
+	{ ctx, fallbackEnabled, isRouted }: Session,
+	models: Models,
+	primary: string,
+	{ failure }: Diagnosis,
+): boolean {
+	const isForAnotherModel = failure.class !== "content_policy" && failure.class !== "truncated";
+	return (
+		ctx.mode === "tui" &&
+		fallbackEnabled &&
+		!isRouted &&
+		isForAnotherModel &&
+		models.configuredChain(primary).length === 0
+	);
+}
+
+/** Asks whether another model that the user is logged in to should take over, and puts that one on the chain. */
+export async function offerModels(
+	session: Session,
+	models: Models,
+	primary: string,
+	{ failure, target }: Diagnosis,
+): Promise<void> {
+	const { ctx, config, output, modelName } = session;
+	const others = ctx.modelRegistry.getAvailable().filter((model) => {
+		const sharesKey = failure.trait === "key_rejected" && model.provider === target.provider;
+		return ![primary, modelName].includes(fullName(model)) && !sharesKey && model.api !== "pi-virtual";
+	});
+	const favourites = new Set(ctx.scopedModels?.map(({ model }) => fullName(model)));
+	// The user's own favourites first, and then each provider in turn.
+	const placeOf = (model: PiModel): number =>
+		favourites.has(fullName(model))
+			? -1
+			: others.filter(({ provider }) => provider === model.provider).indexOf(model) +
+				Number(model.provider === target.provider) / 2;
+	const places = new Map(others.map((model) => [model, placeOf(model)]));
+	const shown = others.toSorted((a, b) => Number(places.get(a)) - Number(places.get(b))).slice(0, MAX_OFFERED);
+	if (shown.length === 0) return;
+
+	const rows = shown.map((model) => oneLine(`${fullName(model)} · ${price(model.cost)}`));
+	const options = { timeout: OFFER_MS, signal: ctx.signal };
+	const title = oneLine(`${modelName} cannot answer: ${CAUSES[failure.class]}. Go on with another model?`);
+	const chosen = shown[rows.indexOf((await ctx.ui.select(title, [GIVE_UP, ...rows], options)) ?? "")];
+	const lasting = chosen && (await ctx.ui.select(oneLine(`Use ${fullName(chosen)}`), [ONCE, FOR_GOOD], options));
+	if (!chosen || !lasting) return;
+	models.offered = fullName(chosen);
+	if (lasting !== FOR_GOOD) return;
+	const saving = config.save(mainChain(session.settings.fallback, primary).keys, [models.offered]);
+	await saving.catch((error: Error) => output.notice(error.message, "error"));
+}

@@ -1,0 +1,73 @@
+// Puts together the parts that deal with failures. Commands work through the result.
+import type { SessionBeforeCompactEvent, SessionBeforeTreeEvent } from "@earendil-works/pi-coding-agent";
+import { HealthStore } from "../core/health/store.ts";
+import { Alerts } from "../report/alerts.ts";
+import { VERSION } from "../sdk.ts";
+import { HealthFile } from "../store/file.ts";
+import { type Medium, SharedBackend } from "../store/shared.ts";
+import { Accounts } from "./accounts.ts";
+import { Credentials } from "./credentials.ts";
+import { Cures } from "./cures.ts";
+import { memory } from "./memory.ts";
+import { Models } from "./models.ts";
+import { carryFileLists } from "./quirks/file-lists.ts";
+import type { Shared } from "./request.ts";
+import { Selection } from "./selection.ts";
+import type { Session } from "./session.ts";
+import { relaySummaries } from "./summary.ts";
+import { Turn } from "./turn.ts";
+import { Waiter } from "./waiter.ts";
+import { SessionWorld } from "./world.ts";
+
+export interface Engine extends Shared {
+	selection: Selection;
+	turn: Turn;
+	beforeSummary(event: SessionBeforeCompactEvent | SessionBeforeTreeEvent): undefined;
+	close(): Promise<void>;
+}
+
+export async function createEngine(session: Session): Promise<Engine> {
+	const { ctx, output, settings, subagentName } = session;
+	const warn = (problem: string): void => output.warnOnce(problem);
+	const child =
+		subagentName === undefined ? undefined : await (await import("../agents/family.ts")).childRules(session);
+	const backend = new SharedBackend(
+		...(await serverAt(settings.store.url, warn)),
+		new HealthFile(session.healthPath, warn),
+	);
+	const credentials = new Credentials(ctx);
+	const accounts = new Accounts(session);
+	const models = new Models(session, accounts, child);
+	const world = new SessionWorld(session, new HealthStore(backend, () => Date.now()), credentials);
+	const [cures, waiter, alerts] = [new Cures(session), new Waiter(ctx), new Alerts(session)];
+	const shared = { session, world, models, accounts, credentials, cures, waiter, alerts };
+	const selection = new Selection(session, models);
+	const turn = new Turn(shared, selection);
+	if (!memory.loggedLoad)
+		session.debug(() => `loaded on pi ${VERSION}; budgets ${JSON.stringify(world.limits().maxRetries)}`);
+	memory.loggedLoad ||= settings.debug;
+	return {
+		...shared,
+		selection,
+		turn,
+		beforeSummary(event) {
+			if (event.type === "session_before_compact") carryFileLists(event);
+			relaySummaries(shared, () => selection.primary, event.signal);
+		},
+		async close() {
+			waiter.shutDown();
+			await turn.request.attempts.close();
+			await Promise.all([backend.close(), alerts.finish()]);
+		},
+	};
+}
+
+async function serverAt(url: string, warn: (problem: string) => void): Promise<Medium[]> {
+	if (!url) return [];
+	try {
+		return [await (await import("../store/valkey.ts")).healthServerAt(url, warn)];
+	} catch (error) {
+		warn(`The shared store cannot be used: ${(error as Error).message}. The local one is used instead.`);
+		return [];
+	}
+}

@@ -1,0 +1,46 @@
+// Where pi's own loop does the retrying, by the user's choice, for a virtual model or on an old pi.
+import type { AssistantMessage } from "@earendil-works/pi-ai";
+import { PI_DEFAULT_MAX_RETRIES } from "../config/limits.ts";
+import { passesWithTime } from "../core/failure/failure.ts";
+import type { Incident } from "../report/journal.ts";
+import { oneLine } from "../report/output.ts";
+import { CAUSES } from "../report/phrases.ts";
+import { asError, asNoOverflow, asOverflow, piReading } from "./quirks/replacements.ts";
+import type { Session } from "./session.ts";
+
+/** What pi's own loop will make of an error, after our help. */
+export interface HandOverPlan {
+	errorMessage: string;
+	/** Absent if pi will not retry. */
+	retry?: { number: number; of: number };
+}
+
+/** `retriesMade` mirrors pi's own counter, which no API shows. */
+export function planHandOver(session: Session, incident: Incident, retriesMade: number): HandOverPlan {
+	const { enabled = true, maxRetries = PI_DEFAULT_MAX_RETRIES } = session.hostSettings().retry ?? {};
+	const errorMessage = session.driver === "off" ? incident.error : withHelp(incident, session.settings.retry.append);
+	const willRetry = enabled && retriesMade < maxRetries && piReading(errorMessage) === "retry";
+	return { errorMessage, retry: willRetry ? { number: retriesMade + 1, of: maxRetries } : undefined };
+}
+
+/** The error as pi's loop should see it, with a compact line in place of whatever was streamed. */
+export function handedOver(
+	session: Session,
+	message: AssistantMessage,
+	{ failure }: Incident,
+	{ errorMessage, retry }: HandOverPlan,
+): AssistantMessage {
+	const helped = asError(message, errorMessage);
+	if (session.driver === "off" || !retry || !session.settings.retry.notify) return helped;
+	const name = session.ctx.modelRegistry.getProviderDisplayName(message.provider);
+	const provider = oneLine(name).replace(/[\\`*_[\]<>~&$]/g, "\\$&");
+	const text = `⏳ _${provider} ${CAUSES[failure.class]} — retry ${retry.number}/${retry.of}_`;
+	return { ...helped, content: [{ type: "text", text }] };
+}
+
+function withHelp({ target: { provider }, failure, error }: Incident, word: string): string {
+	if (failure.class === "context_overflow") return asOverflow(error, provider);
+	const text = asNoOverflow(error, provider);
+	const worthRetrying = passesWithTime(failure.class) && !failure.retryForbidden;
+	return worthRetrying && piReading(text) !== "retry" ? `${text} ${word}`.trimEnd() : text;
+}

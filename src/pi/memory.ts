@@ -1,0 +1,25 @@
+import type { Assignment } from "../config/assignments.ts";
+
+/** What outlives `/reload` and a new session, and what subagents in the process share with their parent. */
+interface ProcessMemory {
+	lastGoodSettings: Map<string, Assignment[]>;
+	/** `/fallback on` and `off`, by session id. */
+	fallbackSwitches: Map<string, boolean>;
+	loggedLoad: boolean;
+	/** By provider. One that is absent is on pi's own credential. */
+	liveAccounts: Map<string, string>;
+	/** What a key's command gives now, by the key that pi still has in its cache. */
+	renewedKeys: Map<string, string>;
+}
+
+const KEY = Symbol.for("pi-resilience.memory.1");
+
+export const memory: ProcessMemory = {
+	lastGoodSettings: new Map(),
+	fallbackSwitches: new Map(),
+	loggedLoad: false,
+	liveAccounts: new Map(),
+	renewedKeys: new Map(),
+	...Reflect.get(globalThis, KEY),
+};
+Reflect.set(globalThis, KEY, memory);

@@ -1,0 +1,59 @@
+// The messages that we put in place of a failed reply. pi acts on a message as it stands after `message_end`.
+import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { PiReading } from "../../core/failure/classify.ts";
+import { isContextOverflow, isRetryableAssistantError } from "../../sdk.ts";
+
+/** pi's checks read no other field of an error. */
+export const piReading: PiReading = (errorMessage, provider) => {
+	const message = { stopReason: "error", errorMessage, provider } as AssistantMessage;
+	if (isContextOverflow(message)) return "overflow";
+	return isRetryableAssistantError(message) ? "retry" : "final";
+};
+
+/**
+ * Keeps the run going. With "error" pi's loop would end and print a line for each attempt, and with "stop"
+ * pi-subagents would end the child.
+ */
+export function placeholder(message: AssistantMessage, content: AssistantMessage["content"] = []): AssistantMessage {
+	const { errorMessage: _error, diagnostics: _diagnostics, ...rest } = message;
+	return { ...rest, content, stopReason: "toolUse" };
+}
+
+/** The TUI has drawn a row for the call, and only an error closes it. */
+export function cancelledCall(message: AssistantMessage): AssistantMessage {
+	const content = message.content.flatMap((block) => (block.type === "toolCall" ? block : []));
+	return { ...asError(message, "Call cancelled before it ran."), content };
+}
+
+export function leavesToolRow(message: AssistantMessage, mode: string): boolean {
+	return mode === "tui" && message.content.some(({ type }) => type === "toolCall");
+}
+
+/** `diagnostics` go, since they may hold the whole body. */
+export function asError(message: AssistantMessage, errorMessage: string): AssistantMessage {
+	const { diagnostics: _diagnostics, ...rest } = message;
+	return { ...rest, stopReason: "error", errorMessage };
+}
+
+/**
+ * Joins the lines so that pi neither compacts nor retries. "Out of budget" is one of the few terms that stop its
+ * retry, and "cancelled" keeps it from suggesting a bug report. The next step stays last.
+ */
+export function asFinal(lines: readonly string[], provider: string): string {
+	const text = (...notes: string[]): string => lines.toSpliced(-1, 0, ...notes).join("\n");
+	const notes =
+		piReading(text(), provider) === "overflow" ? ["Compacting will not help, any more than with a rate limit."] : [];
+	if (piReading(text(...notes)) === "retry") notes.push("The request is cancelled, being out of budget for retries.");
+	return text(...notes);
+}
+
+/** pi does not take a text that says "rate limit" for an overflow. */
+export function asNoOverflow(text: string, provider: string): string {
+	return piReading(text, provider) === "overflow" ? `${text} (rate limit)` : text;
+}
+
+/** Worded so that pi compacts. */
+export function asOverflow(text: string, provider: string): string {
+	if (piReading(text, provider) === "overflow") return text;
+	return `context_length_exceeded: ${text.replace(/rate limit|too many requests/gi, (words) => words.replaceAll(" ", "-"))}`;
+}

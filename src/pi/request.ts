@@ -1,0 +1,248 @@
+import type { AssistantMessage } from "@earendil-works/pi-ai";
+import { Attempts, type Failed, type Stage } from "../core/attempts.ts";
+import type { ErrorReport } from "../core/failure/evidence.ts";
+import { type Failure, isAboutAccount } from "../core/failure/failure.ts";
+import { affordableGapMs, fullestWindow } from "../core/failure/rate-headers.ts";
+import { excerptOf } from "../core/failure/redact.ts";
+import type { Finding } from "../core/guard/guards.ts";
+import { TICKET_LEASE_MS } from "../core/health/queue.ts";
+import type { Candidate } from "../core/policy/candidates.ts";
+import { withSignedCalls } from "../core/repair/reasoning.ts";
+import { isPayload } from "../core/repair/repair.ts";
+import { Treatment } from "../core/repair/repairs.ts";
+import type { Send, StepAfterFailure, Stop, Switch, Wait } from "../core/step.ts";
+import { nameOf, ownerOf, type Target, targetOf } from "../core/target.ts";
+import { type World, withCooldowns } from "../core/world.ts";
+import type { Alerts } from "../report/alerts.ts";
+import { type Incident, Journal } from "../report/journal.ts";
+import { plain } from "../report/output.ts";
+import type { Accounts } from "./accounts.ts";
+import type { Credentials } from "./credentials.ts";
+import type { Cures } from "./cures.ts";
+import type { Demand } from "./demand.ts";
+import type { Flight } from "./flight.ts";
+import type { Models } from "./models.ts";
+import { wantsPlaceholderSignatures } from "./quirks/gemini.ts";
+import { HOST_CAN_RECOVER, type Session } from "./session.ts";
+import type { Waiter } from "./waiter.ts";
+import type { SessionWorld } from "./world.ts";
+
+/** What every request of a session shares. */
+export interface Shared {
+	session: Session;
+	world: SessionWorld;
+	models: Models;
+	accounts: Accounts;
+	credentials: Credentials;
+	cures: Cures;
+	waiter: Waiter;
+	alerts: Alerts;
+}
+
+/** Where a turn and a summary differ. A turn changes the session's model, and a summary only its own. */
+export interface Sender {
+	kind: "turn" | "summary";
+	/** The `provider/id` that the next attempt goes to, and the one that the user chose. */
+	model(): string;
+	primary(): string;
+	mayReturn(): boolean;
+	demand(): Demand;
+	moveTo(model: string, isRequestAtFault: boolean): Promise<boolean>;
+	/** Called all through a wait. */
+	onTick(): Promise<void>;
+}
+
+/** An attempt that is over. `finding` is what a guard has against the reply. */
+export interface Landing {
+	flight: Flight;
+	reply: AssistantMessage;
+	finding?: Finding;
+	endedAtMs: number;
+}
+
+/** A failure, with all that `Attempts` and the journal need of it. */
+export type Diagnosis = Omit<Failed, "mayCompact"> & Incident;
+
+/** Joins `Attempts` to pi: it turns pi's replies into outcomes, and carries out the steps that follow. */
+export class Request {
+	readonly attempts: Attempts;
+	readonly treatment: Treatment;
+	readonly journal: Journal;
+	readonly world: World;
+	readonly #shared: Shared;
+	readonly #sender: Sender;
+	/** The owners whose credential has been renewed for this request. */
+	readonly #renewed = new Set<string>();
+
+	constructor(shared: Shared, sender: Sender) {
+		const { session, world, models, cures, alerts } = shared;
+		this.#shared = shared;
+		this.#sender = sender;
+		this.world = world.with((isSized) => {
+			const primary = sender.primary();
+			const chain = models.chain(primary);
+			const candidates = models.candidates(primary, chain, isSized && chain.length > 0 ? sender.demand() : undefined);
+			return { active: this.target, primary, mayReturn: sender.mayReturn(), candidates };
+		});
+		this.attempts = new Attempts(this.world);
+		this.treatment = new Treatment(() => cures.inForce());
+		const names = {
+			provider: (id: string) => models.providerName(id),
+			model: (name: string) => models.catalog.find(name),
+			hasAnswered: this.world.hasAnswered,
+		};
+		this.journal = new Journal(session, names, alerts, sender.kind);
+	}
+
+	get target(): Target {
+		return this.#shared.accounts.targetFor(this.#sender.model());
+	}
+
+	/** The candidates, with the cooldowns that bind them now. */
+	async candidates(): Promise<Candidate[]> {
+		return withCooldowns(this.world.choices(false).candidates, await this.world.store.snapshot(), this.world);
+	}
+
+	/** Switches and waits until the request has reached `stage`. Nothing means that the user has cancelled. */
+	async advance(stage: Stage, signal: AbortSignal | undefined): Promise<Send | Stop | undefined> {
+		try {
+			return await this.attempts.advance(stage, {
+				move: (step, isRequestAtFault) => this.#move(step, isRequestAtFault),
+				sleep: (step) => this.#sleep(step, signal),
+			});
+		} finally {
+			this.#shared.waiter.end();
+		}
+	}
+
+	/** Keeps the request's permit alive for as long as the flight lasts. */
+	holdPermit({ landed }: Flight): void {
+		const { permit } = this.attempts.gate;
+		if (!permit?.isLeased) return;
+		const timer = setInterval(permit.renew, TICKET_LEASE_MS / 4).unref();
+		landed.signal.addEventListener("abort", () => clearInterval(timer));
+	}
+
+	curedPayload(target: Target, payload: unknown): unknown {
+		const { session, models } = this.#shared;
+		if (!isPayload(payload) || !session.settings.repair.enabled) return payload;
+		const isGemini = wantsPlaceholderSignatures(models.catalog.find(nameOf(target)));
+		return this.treatment.payload(target, isGemini ? withSignedCalls(payload) : payload);
+	}
+
+	/** The last moment before the request leaves. Returns the body to send. */
+	async depart(flight: Flight, payload: unknown, signal: AbortSignal | undefined): Promise<unknown> {
+		const cured = this.curedPayload(flight.target, payload);
+		if (isPayload(cured)) flight.payload = cured;
+		await flight.depart(async () => {
+			const wait = await this.attempts.gate.distance(flight.target);
+			if (wait) await this.#sleep(wait, signal).finally(() => this.#shared.waiter.end());
+		});
+		return cured;
+	}
+
+	async recordReply({ flight, reply, endedAtMs }: Landing, isNoProgress = false): Promise<void> {
+		const { session, cures } = this.#shared;
+		const { target, sentAtMs } = flight;
+		const headers = flight.responseTo(reply)?.headers ?? {};
+		// Only where there is a choice of accounts is this worth a write for every reply.
+		const planWindow = session.settings.accounts[target.provider] && fullestWindow(headers, endedAtMs);
+		const budget = affordableGapMs(headers, reply.usage, endedAtMs);
+		await this.attempts.recordReply({ target, sentAtMs, endedAtMs, affordableGapMs: budget, planWindow, isNoProgress });
+		cures.keep(this.treatment.provenBy(target, endedAtMs));
+		this.#renewed.clear();
+		if (!isNoProgress) this.journal.close("recovered", target);
+	}
+
+	/** Names the failure, and looks for something to change that may cure it. */
+	async diagnose({ flight, reply, finding, endedAtMs }: Landing): Promise<Diagnosis> {
+		const { session, models, credentials } = this.#shared;
+		const { target, sentAtMs, interruption } = flight;
+		const found = interruption?.kind === "failure" ? interruption.failure : finding;
+		if (found && "class" in found) {
+			const error = `${found.class === "empty" || found.class === "truncated" ? `The reply was ${found.class}` : "The reply failed"}: ${found.reason}.`;
+			return { target, sentAtMs, endedAtMs, failure: found, error };
+		}
+		await credentials.identify(flight, models.catalog.find(nameOf(target)));
+		const report = found ? { ...found, provider: target.provider } : flight.errorReport(reply);
+		const diagnosis = this.#read(found?.errorMessage ?? reply.errorMessage ?? "", report, flight, endedAtMs);
+		if (!HOST_CAN_RECOVER || session.isRouted) return diagnosis;
+		if (diagnosis.failure.class === "auth") return this.#withRenewal(diagnosis, flight);
+		const mayRepair = session.settings.repair.enabled && !found;
+		return {
+			...diagnosis,
+			remedy: mayRepair ? this.treatment.attempt(report, diagnosis.failure, flight, endedAtMs) : undefined,
+		};
+	}
+
+	async recordFailure(diagnosis: Diagnosis, mayCompact: boolean): Promise<StepAfterFailure> {
+		const step = await this.attempts.recordFailure({ ...diagnosis, mayCompact });
+		this.journal.record(diagnosis, step);
+		return step;
+	}
+
+	/** What is spent on a model that the user did not choose counts, whether or not the reply was any use. */
+	charge({ flight, reply }: Landing): void {
+		if (nameOf(flight.target) !== this.#sender.primary() && nameOf(flight.target) === this.#sender.model()) {
+			this.#shared.models.spending.add(reply.usage.cost.total);
+		}
+	}
+
+	async close(outcome: "gave_up" | "cancelled"): Promise<void> {
+		this.journal.close(outcome);
+		this.treatment.dropTrials();
+		this.#renewed.clear();
+		await this.attempts.close();
+	}
+
+	#read(text: string, report: ErrorReport, flight: Flight, endedAtMs: number): Diagnosis {
+		const { session, world, credentials } = this.#shared;
+		const { target, sentAtMs, secrets } = flight;
+		const failure = world.classify(report, endedAtMs);
+		const hasWindow = session.settings.accounts[target.provider] && isAboutAccount(failure.class);
+		const planWindow = hasWindow ? fullestWindow(report.response?.headers ?? {}, endedAtMs) : undefined;
+		const credential = credentials.blamedBy(failure, flight);
+		return { target, sentAtMs, endedAtMs, failure, error: plain(excerptOf(text, secrets)), credential, planWindow };
+	}
+
+	async #withRenewal(diagnosis: Diagnosis, flight: Flight): Promise<Diagnosis> {
+		const owner = ownerOf(flight.target);
+		if (!isRenewable(diagnosis.failure) || this.#renewed.has(owner)) return diagnosis;
+		try {
+			const description = await this.#shared.credentials.renew(flight);
+			this.#renewed.add(owner);
+			return { ...diagnosis, remedy: description === undefined ? undefined : { name: "new-credential", description } };
+		} catch (error) {
+			// A login's host that is down is an outage, and one that refuses adds nothing to what the provider said.
+			const errorMessage = (error as Error).message;
+			const cause = this.#read(errorMessage, { errorMessage }, flight, Date.now());
+			return cause.failure.class === "auth" ? diagnosis : cause;
+		}
+	}
+
+	async #move(step: Switch, isRequestAtFault: boolean): Promise<boolean> {
+		const from = this.target;
+		const to = targetOf(step.model, step.account);
+		if (!(await this.#sender.moveTo(step.model, isRequestAtFault))) return false;
+		this.#shared.accounts.use(to);
+		this.journal.announceSwitch(from, to, step, this.#sender.primary());
+		return true;
+	}
+
+	async #sleep(step: Wait, signal: AbortSignal | undefined): Promise<boolean> {
+		const { target } = this;
+		const beganMs = Date.now();
+		const skip = (): void => void this.attempts.override({ kind: "now" });
+		const options = { signal, hasSpinner: this.#sender.kind === "turn", skip };
+		await this.#shared.waiter.sleep(this.journal.countdownFor(target, step), step.checkAtMs, options);
+		if (this.#shared.waiter.isShutDown) return false;
+		this.journal.addWait(target, Date.now() - beganMs);
+		await this.#sender.onTick();
+		return !signal?.aborted;
+	}
+}
+
+/** A refresh that pi has just made in vain is not made again, and a blocked account is not helped by one. */
+function isRenewable({ trait, rule, status }: Failure): boolean {
+	return (status === 401 || trait === "key_rejected") && rule !== "login-refused" && !rule.includes("blocked");
+}

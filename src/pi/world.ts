@@ -1,0 +1,72 @@
+import { limitsFrom } from "../config/limits.ts";
+import { classify } from "../core/failure/classify.ts";
+import type { ErrorReport } from "../core/failure/evidence.ts";
+import type { Failure } from "../core/failure/failure.ts";
+import { UserPatterns } from "../core/failure/user-patterns.ts";
+import { HEALTHY } from "../core/health/state.ts";
+import { HealthStore } from "../core/health/store.ts";
+import { isSentReply } from "../core/message.ts";
+import type { Choices } from "../core/policy/candidates.ts";
+import type { Limits } from "../core/policy/limits.ts";
+import { TrackRecord } from "../core/policy/track-record.ts";
+import type { World } from "../core/world.ts";
+import type { Credentials } from "./credentials.ts";
+import { piReading } from "./quirks/replacements.ts";
+import type { Session } from "./session.ts";
+
+const POLL_MS = 200;
+/** What happens to a virtual model says nothing about any real one. */
+const NO_STORE = new HealthStore({ read: async () => HEALTHY, update: async () => {} }, Date.now);
+
+/** The world as the attempts of one session see it, apart from the choice of models, which is each request's own. */
+export class SessionWorld {
+	readonly #session: Session;
+	readonly #store: HealthStore;
+	readonly #credentials: Credentials;
+	readonly #trackRecord = new TrackRecord();
+	#patterns: UserPatterns | undefined;
+
+	constructor(session: Session, store: HealthStore, credentials: Credentials) {
+		this.#session = session;
+		this.#store = store;
+		this.#credentials = credentials;
+	}
+
+	limits(): Limits {
+		const { settings, config, driver } = this.#session;
+		const host = this.#session.hostSettings().retry ?? {};
+		return limitsFrom({ settings, host, piRetries: driver !== "extension", isSet: (...keys) => config.isSet(...keys) });
+	}
+
+	classify(report: ErrorReport, nowMs: number): Failure {
+		const { settings, output } = this.#session;
+		if (this.#patterns?.sources !== settings.retry.patterns) {
+			this.#patterns = new UserPatterns(settings.retry.patterns, (problem) => output.warnOnce(problem));
+		}
+		return classify(report, nowMs, piReading, this.#patterns);
+	}
+
+	with(choices: (isSized: boolean) => Choices): World {
+		const [session, store] = [this.#session, this.#store];
+		return {
+			get store() {
+				return session.isRouted ? NO_STORE : store;
+			},
+			trackRecord: this.#trackRecord,
+			pollMs: POLL_MS,
+			now: () => Date.now(),
+			random: Math.random,
+			limits: () => this.limits(),
+			choices,
+			hasAnswered: (provider) => this.#hasAnswered(provider),
+			credentialOf: (target) => this.#credentials.fingerprintOf(target),
+		};
+	}
+
+	#hasAnswered(provider: string): boolean {
+		return this.#session.ctx.sessionManager.getBranch().some((entry) => {
+			const reply = entry.type === "message" && entry.message.role === "assistant" ? entry.message : undefined;
+			return reply?.provider === provider && isSentReply(reply) && reply.content.length > 0;
+		});
+	}
+}

@@ -1,0 +1,71 @@
+// What we store in the transcript. Every later release must open these; see docs/formats.md.
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { ThinkingLevel } from "../core/chain.ts";
+import type { FailureClass } from "../core/failure/failure.ts";
+import type { Cure } from "../core/repair/repairs.ts";
+import type { StepAfterFailure } from "../core/step.ts";
+
+export interface AttemptEntry {
+	version: 1;
+	label: string;
+	model: string;
+	class: FailureClass;
+	rule: string;
+	action: StepAfterFailure["action"];
+	error: string;
+	status?: number;
+	/** When the wait that the provider stated ends. */
+	resetAtMs?: number;
+	account?: string;
+	/** The repair or renewal that it led to. */
+	repair?: string;
+}
+
+export interface BurstEntry {
+	version: 1;
+	outcome: "recovered" | "gave_up" | "cancelled";
+	/** The model that failed first. */
+	model: string;
+	waitedMs: Record<string, number>;
+	/** Absent where notices are off. */
+	line?: string;
+	details: string[];
+	/** What each repair that was tried changed. */
+	repairs?: string[];
+}
+
+export interface RouteEntry {
+	version: 1;
+	primary: string;
+	/** Absent once the session is back on its primary. */
+	fallback?: string;
+	thinkingLevel?: ThinkingLevel;
+}
+
+export interface Entries {
+	"resilience.attempt": AttemptEntry;
+	"resilience.burst": BurstEntry;
+	"resilience.route": RouteEntry;
+	"resilience.repair": Cure & { version: 1 };
+	/** All that the session has spent on fallbacks so far. */
+	"resilience.spend": { version: 1; totalUsd: number };
+}
+
+/** A hidden message that asks the model to go on. */
+export const NUDGE_MESSAGE = "resilience.nudge";
+
+export function dataOf<Type extends keyof Entries>(
+	entry: SessionEntry | undefined,
+	type: Type,
+): Entries[Type] | undefined {
+	if (entry?.type !== "custom" || entry.customType !== type) return undefined;
+	const data = entry.data as Entries[Type] | undefined;
+	return data?.version === 1 ? data : undefined;
+}
+
+/** Whether a resumed transcript holds something that bears on the next request. */
+export function bearsOnRequests(entry: SessionEntry): boolean {
+	if (entry.type === "custom_message") return entry.customType === NUDGE_MESSAGE;
+	if (entry.type === "message") return "resilience" in entry.message;
+	return (dataOf(entry, "resilience.route") ?? dataOf(entry, "resilience.repair")) !== undefined;
+}

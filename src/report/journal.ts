@@ -1,0 +1,290 @@
+import type { Api, Model } from "@earendil-works/pi-ai";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { Settings } from "../config/settings.ts";
+import type { Failure } from "../core/failure/failure.ts";
+import { withoutCredentials } from "../core/failure/redact.ts";
+import { labelOf } from "../core/policy/candidates.ts";
+import { REOPENED, type StepAfterFailure, type Stop, type Switch, type Wait } from "../core/step.ts";
+import { keyOf, nameOf, type Target } from "../core/target.ts";
+import type { Alerts } from "./alerts.ts";
+import type { AttemptEntry, BurstEntry } from "./entries.ts";
+import { DECISION_CHANNEL, type DecisionEvent } from "./events.ts";
+import { causeInWords, exitStatusFor, messageIn, nextStepInWords } from "./giving-up.ts";
+import { type Output, oneLine } from "./output.ts";
+import {
+	CAUSES,
+	type Countdown,
+	causeOf,
+	countdown,
+	describeSkips,
+	describeStep,
+	duration,
+	nextStep,
+	plural,
+	price,
+} from "./phrases.ts";
+
+const MAX_DETAIL_CHARS = 300;
+const MAX_QUOTED_CHARS = 100;
+const SHORTEST_REPORTED_HOLD_MS = 2000;
+const LONG_WAIT_MS = 60_000;
+
+/** A failure of one target, with the error as it may be stored and shown. */
+export interface Incident {
+	target: Target;
+	failure: Failure;
+	error: string;
+	endedAtMs: number;
+}
+
+interface Host {
+	pi: ExtensionAPI;
+	settings: Settings;
+	output: Output;
+	debug(line: () => string): void;
+}
+
+interface Names {
+	provider(id: string): string;
+	model(name: string): Model<Api> | undefined;
+	hasAnswered(provider: string): boolean;
+}
+
+/** All that has happened to one request. */
+class Story {
+	/** The latest incident and the count, for each class on each target. */
+	readonly tallies = new Map<string, { latest: Incident; count: number }>();
+	readonly announced = new Set<string>();
+	readonly waitedMs: Record<string, number> = {};
+	readonly repairs: string[] = [];
+	latest: Incident | undefined;
+	delay: Countdown | undefined;
+	explanation: string | undefined;
+	hadLongWait = false;
+
+	get totalWaitedMs(): number {
+		return Object.values(this.waitedMs).reduce((sum, ms) => sum + ms, 0);
+	}
+
+	/** How each target failed last. */
+	get lastIncidents(): Incident[] {
+		const inOrder = Array.from(this.tallies.values(), ({ latest }) => latest).sort((a, b) => a.endedAtMs - b.endedAtMs);
+		return [...new Map(inOrder.map((incident) => [keyOf(incident.target), incident])).values()];
+	}
+}
+
+/** Tells the user, the transcript, the alert command and other extensions what happens to a request. */
+export class Journal {
+	readonly #host: Host;
+	readonly #names: Names;
+	readonly #alerts: Alerts;
+	readonly #kind: "turn" | "summary";
+	#story = new Story();
+
+	constructor(host: Host, names: Names, alerts: Alerts, kind: "turn" | "summary") {
+		this.#host = host;
+		this.#names = names;
+		this.#alerts = alerts;
+		this.#kind = kind;
+	}
+
+	hasSeen({ target, failure }: Incident): boolean {
+		return this.#story.tallies.has(`${keyOf(target)} ${failure.class}`);
+	}
+
+	/** Records a failure and what is to be done. */
+	record(incident: Incident, step: StepAfterFailure): void {
+		const { pi, output, settings } = this.#host;
+		const { target, failure, error, endedAtMs } = incident;
+		const story = this.#story;
+		const key = `${keyOf(target)} ${failure.class}`;
+		story.tallies.set(key, { latest: incident, count: (story.tallies.get(key)?.count ?? 0) + 1 });
+		story.latest = incident;
+
+		const label = oneLine(`${this.#names.provider(target.provider)} ${causeOf(failure)} — ${nextStep(step)}`);
+		const [model, { account }, { rule, status, waitMs }] = [nameOf(target), target, failure];
+		const repair = step.action === "retry" ? step.repair : undefined;
+		const resetAtMs = waitMs && endedAtMs + waitMs;
+		const entry: AttemptEntry = {
+			version: 1,
+			label,
+			model,
+			class: failure.class,
+			rule,
+			action: step.action,
+			error,
+			status,
+			resetAtMs,
+			account,
+			repair,
+		};
+		pi.appendEntry("resilience.attempt", entry);
+		pi.events.emit(
+			DECISION_CHANNEL,
+			structuredClone<DecisionEvent>({ version: 1, model, account, failure, error, decision: step }),
+		);
+		this.#host.debug(
+			() => `decision for ${labelOf(target)}, ${failure.class} by rule ${rule}: ${describeStep(step, endedAtMs)}`,
+		);
+
+		story.delay = { label, untilMs: "atMs" in step ? step.atMs : endedAtMs, showsClock: failure.class === "quota" };
+		if (repair) story.repairs.push(`Repaired for ${model}: ${step.reason}.`);
+		if (!settings.retry.notify) return;
+		if (repair) output.notice(oneLine(story.repairs.at(-1) ?? ""));
+		else if (step.action === "retry" || story.delay.untilMs > endedAtMs)
+			output.progress(countdown(story.delay, endedAtMs));
+	}
+
+	/** For a delay that the user has asked for. */
+	expectDelay(delay: Countdown): void {
+		this.#story.delay = delay;
+		this.#host.output.progress(countdown(delay, Date.now()));
+	}
+
+	/** The words for a wait. One that no failure has announced gets a line, so that no wait is silent. */
+	countdownFor(target: Target, { cause, untilMs }: Wait): Countdown {
+		const story = this.#story;
+		const provider = this.#names.provider(target.provider);
+		const labels: Record<string, string | undefined> = {
+			delay: story.delay?.label ?? `${provider} — sending`,
+			pace: `Pacing ${provider} — next request`,
+			crowd: `${provider} is busy with your other requests`,
+		};
+		const label = labels[cause] ?? `${provider} ${CAUSES[cause as Failure["class"]]} — sending`;
+		const showsClock = cause === "delay" ? story.delay?.showsClock : cause === "quota";
+		const wait = { label: oneLine(this.#kind === "summary" ? `Summary: ${label}` : label), untilMs, showsClock };
+		const nowMs = Date.now();
+		const expectedMs = story.totalWaitedMs + untilMs - nowMs;
+		if (cause !== "delay" && expectedMs >= SHORTEST_REPORTED_HOLD_MS && !story.announced.has(label)) {
+			story.announced.add(label);
+			if (this.#host.settings.retry.notify) this.#host.output.progress(countdown(wait, nowMs));
+		}
+		if (expectedMs >= LONG_WAIT_MS && !story.hadLongWait && cause !== "pace" && cause !== "crowd") {
+			story.hadLongWait = true;
+			this.#alerts.send("long_wait", nameOf(target), countdown(wait, nowMs));
+		}
+		return wait;
+	}
+
+	addWait(target: Target, waitedMs: number): void {
+		this.#story.waitedMs[nameOf(target)] = (this.#story.waitedMs[nameOf(target)] ?? 0) + waitedMs;
+	}
+
+	/** Targets that all fail take turns; each is announced once for a request, and the footer follows the rest. */
+	announceSwitch(from: Target, to: Target, step: Switch, primary: string): void {
+		const { announced, latest } = this.#story;
+		if (announced.has(keyOf(to)) || keyOf(from) === keyOf(to)) return;
+		announced.add(keyOf(to));
+		const isReturn = step.reason === REOPENED;
+		const incident = latest && keyOf(latest.target) === keyOf(from) && !step.cause ? latest : undefined;
+		const quoted = incident && messageIn(incident.error);
+		const short =
+			quoted && quoted.length > MAX_QUOTED_CHARS ? `${quoted.slice(0, MAX_QUOTED_CHARS).toWellFormed()}…` : quoted;
+		const why = incident
+			? `${CAUSES[incident.failure.class]}${short ? ` (${short})` : ""}`
+			: step.cause
+				? `cooling down (${CAUSES[step.cause]})`
+				: step.reason;
+		const cost =
+			step.model === primary || step.model === nameOf(from) ? undefined : this.#names.model(step.model)?.cost;
+		const text = oneLine(
+			[
+				isReturn
+					? `Back on ${labelOf(to)} from ${labelOf(from)}: it may answer again.`
+					: `Switched ${this.#kind === "summary" ? "the summary " : ""}from ${labelOf(from)} to ${labelOf(to)}: ${why}.`,
+				cost ? ` Price: ${price(cost)}.` : "",
+				step.drawback ? ` It ${step.drawback}, but nothing else is left.` : "",
+				describeSkips(step.skipped),
+			].join(""),
+		);
+		this.#host.debug(() => text);
+		if (this.#host.settings.fallback.notify) this.#host.output.notice(text);
+		if (!isReturn) this.#alerts.send("switched", step.model, text);
+	}
+
+	/** The lines of the final error. The last is the next step. */
+	explainStop(step: Stop, target: Target, hasChain: boolean): string[] {
+		const story = this.#story;
+		const nowMs = Date.now();
+		const held: Failure = { class: "rate_limit", rule: "stated-wait", reason: step.reason };
+		const { failure, error, target: failed } = story.latest ?? { failure: held, error: "", target };
+		story.latest ??= { failure, error, target, endedAtMs: nowMs };
+		const tried = Array.from(
+			story.tallies.values(),
+			({ latest, count }) =>
+				`${labelOf(latest.target)} (${CAUSES[latest.failure.class]}${count > 1 ? ` ×${count}` : ""})`,
+		);
+		const stated = story.lastIncidents.map((one) => ({
+			model: labelOf(one.target),
+			atMs: one.endedAtMs + (one.failure.waitMs ?? 0),
+		}));
+		const known = step.reopening ? [step.reopening] : [];
+		const [reset] = [...stated, ...known].filter(({ atMs }) => atMs > nowMs).sort((a, b) => a.atMs - b.atMs);
+		const baseUrl = this.#names.hasAnswered(failed.provider) ? undefined : this.#names.model(nameOf(failed))?.baseUrl;
+		const url = baseUrl && withoutCredentials(baseUrl.replace(/\?.*/, ""), []);
+		const lines = [
+			causeInWords(failure, this.#names.provider(failed.provider)),
+			messageIn(error),
+			oneLine(
+				`Stopped: ${step.reason}.${tried.length > 0 ? ` Tried ${tried.join(", ")}.` : ""}${describeSkips(step.skipped)}`,
+			),
+			oneLine(nextStepInWords(failure, { reset, url, hasChain }, nowMs)),
+		].filter(Boolean);
+		story.explanation = lines.join(" ");
+		return lines;
+	}
+
+	exitStatus(): number {
+		const { lastIncidents, latest } = this.#story;
+		return exitStatusFor([...lastIncidents, ...(latest ? [latest] : [])].map(({ failure }) => failure));
+	}
+
+	/** Whether the next message would meet the same end. After a refusal or a cut reply, it may well not. */
+	doomsFollowUps(): boolean {
+		return !["content_policy", "truncated"].includes(this.#story.latest?.failure.class ?? "");
+	}
+
+	/** Ends the story, with one line if anything failed. */
+	close(outcome: BurstEntry["outcome"], answeredBy?: Target): void {
+		const story = this.#story;
+		this.#story = new Story();
+		const tallies = [...story.tallies.values()];
+		const summary = this.#summary(story, outcome, answeredBy);
+		if (answeredBy && story.hadLongWait) this.#alerts.send("recovered", nameOf(answeredBy), summary);
+		if (outcome === "gave_up" && story.latest && this.#kind === "turn") {
+			this.#alerts.send("gave_up", nameOf(story.latest.target), story.explanation ?? summary);
+		}
+		if (!tallies[0]) return;
+		const details = tallies.map(({ latest: { target, failure, error }, count }) =>
+			oneLine(`${count}× ${labelOf(target)}, ${CAUSES[failure.class]}: ${error}`).slice(0, MAX_DETAIL_CHARS),
+		);
+		const entry: BurstEntry = {
+			version: 1,
+			outcome,
+			model: nameOf(tallies[0].latest.target),
+			waitedMs: story.waitedMs,
+			line: this.#host.settings.retry.notify ? `↻ ${summary}` : undefined,
+			details,
+			repairs: story.repairs.length > 0 ? story.repairs : undefined,
+		};
+		this.#host.pi.appendEntry("resilience.burst", entry);
+	}
+
+	#summary(story: Story, outcome: BurstEntry["outcome"], answeredBy: Target | undefined): string {
+		const tallies = [...story.tallies.values()];
+		const causes = new Set(
+			tallies.map(({ latest }) => `${this.#names.provider(latest.target.provider)} ${CAUSES[latest.failure.class]}`),
+		);
+		const failures = tallies.reduce((sum, { count }) => sum + count, 0);
+		const isElsewhere = answeredBy && tallies[0] && keyOf(answeredBy) !== keyOf(tallies[0].latest.target);
+		const verb = {
+			recovered: `Recovered${isElsewhere ? ` on ${labelOf(answeredBy)}` : ""}`,
+			gave_up: "Gave up",
+			cancelled: "Cancelled",
+		}[outcome];
+		const waited = story.totalWaitedMs >= 100 ? `, ${duration(story.totalWaitedMs)} waited` : "";
+		return oneLine(
+			`${verb} after ${plural(failures, "failed attempt")}${waited}${causes.size > 0 ? ": " : ""}${[...causes].join(", ")}`,
+		);
+	}
+}

@@ -1,0 +1,31 @@
+// What we use of pi's packages at run time, as index.ts has handed them over. Types are imported from pi directly.
+export interface Sdk {
+	agent: typeof import("@earendil-works/pi-coding-agent");
+	ai: typeof import("@earendil-works/pi-ai");
+	tui: typeof import("@earendil-works/pi-tui");
+	Value: typeof import("typebox/value").Value;
+}
+
+const sdk: Sdk = Reflect.get(globalThis, Symbol.for("pi-resilience.sdk"));
+
+export const { Value } = sdk;
+export const { isContextOverflow, isRecoverableLength, isRetryableAssistantError, lazyStream } = sdk.ai;
+export const { fuzzyFilter, Input, matchesKey, Text, truncateToWidth, visibleWidth, wrapTextWithAnsi } = sdk.tui;
+export const {
+	CONFIG_DIR_NAME,
+	calculateContextTokens,
+	DEFAULT_COMPACTION_SETTINGS,
+	DynamicBorder,
+	estimateTokens,
+	getAgentDir,
+	getLatestCompactionEntry,
+	hasTrustRequiringProjectResources,
+	keyText,
+	ModelRuntime,
+	ProjectTrustStore,
+	parseArgs,
+	parseFrontmatter,
+	readStoredCredential,
+	SettingsManager,
+	VERSION,
+} = sdk.agent;
