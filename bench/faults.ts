@@ -79,9 +79,7 @@ async function prepare(fault: Fault, setup: Setup): Promise<() => Promise<Run>> 
 	return async () => {
 		const deadlineMs = performance.now() + TIME_LIMIT_MS;
 		await rpc.start();
-		// A stall settles the run once before it is taken up again.
-		const hasEnded = (): boolean => rpc.settledRuns > 0 && requests.at(-1)?.reply !== hang;
-		await until(() => hasEnded() || performance.now() > deadlineMs);
+		await until(() => rpc.settledRuns > 0 || performance.now() > deadlineMs);
 		await sandbox.close();
 		const answered = requests.find(({ reply }) => reply === done);
 		return { recoveryMs: answered && sinceFirstMs(answered.atMs), wasted: requests.length - (answered ? 2 : 1) };

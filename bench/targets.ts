@@ -3,11 +3,12 @@ import { join } from "node:path";
 import { fauxAssistantMessage } from "@earendil-works/pi-ai";
 import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { SAMPLES } from "../harness/error-samples.ts";
+import { piReading } from "../harness/pi-reading.ts";
 import type { Received } from "../harness/provider.ts";
 import { DONE, done, noCredit, type Reply, shell, throttle } from "../harness/replies.ts";
 import type { Launch, Sandbox, Setup } from "../harness/sandbox.ts";
 import { until } from "../harness/until.ts";
-import { classify } from "../src/failure/classify.ts";
+import { classify } from "../src/core/failure/classify.ts";
 import { interleaved, median } from "./figures.ts";
 import { inSandbox, SETUPS, WITH_CHAIN } from "./setups.ts";
 
@@ -121,7 +122,7 @@ async function classifying(): Promise<Row[]> {
 	const texts = Object.values(SAMPLES).flat();
 	const measure = async (): Promise<number> => {
 		const beganMs = performance.now();
-		for (const errorMessage of texts) classify({ errorMessage }, 0);
+		for (const errorMessage of texts) classify({ errorMessage }, 0, piReading);
 		return (performance.now() - beganMs) / texts.length;
 	};
 	const eachMs = median((await interleaved(101, [measure])).flat());

@@ -1,6 +1,6 @@
 // Shows how the pacing does against each kind of limit, and whether a neighbouring tuning would do better.
 import { FLEET_SIZES, type FleetResult, LIMITS, type Limit, runFleet } from "../harness/fleets.ts";
-import { TUNING, type Tuning } from "../src/health/pace.ts";
+import { TUNING, type Tuning } from "../src/core/health/learned-pace.ts";
 import { markdownTable, mean } from "./figures.ts";
 
 const SEEDS = [1, 2, 3, 4, 5];
@@ -10,24 +10,34 @@ function cost(results: FleetResult[]): number {
 	return mean(results.map(({ slowdown, waste }) => Math.log(slowdown) + waste));
 }
 
-function results(limits: Limit[], sizes: number[], tuning: Tuning): FleetResult[] {
-	return limits.flatMap((limit) =>
-		sizes.flatMap((workers) => SEEDS.map((seed) => runFleet(limit, workers, seed, tuning))),
-	);
+async function results(limits: Limit[], sizes: number[], tuning: Tuning): Promise<FleetResult[]> {
+	const all: FleetResult[] = [];
+	for (const limit of limits) {
+		for (const workers of sizes) for (const seed of SEEDS) all.push(await runFleet(limit, workers, seed, tuning));
+	}
+	return all;
 }
 
-const rows = LIMITS.map((limit) => {
-	const cells = FLEET_SIZES.map((workers) => {
-		const runs = results([limit], [workers], TUNING);
-		return `${mean(runs.map((run) => run.slowdown)).toFixed(2)}×, ${Math.round(100 * mean(runs.map((run) => run.waste)))}%`;
-	});
-	return [limit.name, ...cells];
-});
-console.log(markdownTable([["Limit", ...FLEET_SIZES.map((size) => `${size} worker${size > 1 ? "s" : ""}`)], ...rows]));
+const rows = [["Limit", ...FLEET_SIZES.map((size) => `${size} worker${size > 1 ? "s" : ""}`)]];
+for (const limit of LIMITS) {
+	const cells = [];
+	for (const workers of FLEET_SIZES) {
+		const runs = await results([limit], [workers], TUNING);
+		cells.push(
+			`${mean(runs.map((run) => run.slowdown)).toFixed(2)}×, ${Math.round(100 * mean(runs.map((run) => run.waste)))}%`,
+		);
+	}
+	rows.push([limit.name, ...cells]);
+}
+console.log(markdownTable(rows));
 
-const costWith = (change: Partial<Tuning>): string =>
-	cost(results(LIMITS, FLEET_SIZES, { ...TUNING, ...change })).toFixed(3);
-console.log(`\nCost ${costWith({})}; lower is better. With one value a quarter lower, and a quarter higher:`);
-for (const [name, value] of Object.entries(TUNING)) {
-	console.log(`${name} ${value}: ${costWith({ [name]: value * 0.75 })}, ${costWith({ [name]: value * 1.25 })}`);
+if (process.argv.includes("--neighbours")) {
+	const costWith = async (change: Partial<Tuning>): Promise<string> =>
+		cost(await results(LIMITS, FLEET_SIZES, { ...TUNING, ...change })).toFixed(3);
+	console.log(`\nCost ${await costWith({})}; lower is better. With one value a quarter lower, and a quarter higher:`);
+	for (const [name, value] of Object.entries(TUNING)) {
+		console.log(
+			`${name} ${value}: ${await costWith({ [name]: value * 0.75 })}, ${await costWith({ [name]: value * 1.25 })}`,
+		);
+	}
 }

@@ -1,10 +1,9 @@
 // Fleets of workers on one account, against the kinds of limit that providers have.
-import { DEFAULT_SETTINGS } from "../src/config/settings.ts";
-import type { Failure } from "../src/failure/failure.ts";
-import type { Tuning } from "../src/health/pace.ts";
-import { limitsFrom } from "../src/policy/limits.ts";
-import { type SimulatedModel, seededRandom, simulate } from "./simulation.ts";
+import type { Failure } from "../src/core/failure/failure.ts";
+import type { Tuning } from "../src/core/health/learned-pace.ts";
+import { DEFAULT_LIMITS, type SimulatedModel, seededRandom, simulate } from "./simulation.ts";
 
+const MEAN_WORK_MS = 1500;
 const THROTTLED: Failure = { class: "rate_limit", rule: "simulated", reason: "simulated" };
 
 export interface Limit {
@@ -54,6 +53,15 @@ function lottery(rejectedShare: number): Limit {
 	};
 }
 
+/** Its refusal does not say that the limit is on concurrency. */
+function atATime(allowed: number): Limit {
+	return {
+		name: `${allowed} at a time`,
+		floorMs: (count) => (count * MEAN_WORK_MS) / allowed,
+		create: () => (_nowMs, underWay) => (underWay < allowed ? undefined : THROTTLED),
+	};
+}
+
 export const LIMITS: Limit[] = [
 	slidingWindow(4, 2000, true),
 	slidingWindow(10, 10_000, true),
@@ -64,12 +72,13 @@ export const LIMITS: Limit[] = [
 	tokenBucket(5, 200),
 	tokenBucket(10, 1200),
 	tokenBucket(3, 5000),
+	atATime(1),
+	atATime(4),
 	lottery(0.1),
 	lottery(0.3),
 ];
 
 export const FLEET_SIZES = [1, 2, 6, 16, 64];
-const MEAN_WORK_MS = 1500;
 
 export interface FleetResult {
 	allFinished: boolean;
@@ -79,19 +88,21 @@ export interface FleetResult {
 	waste: number;
 }
 
-export function runFleet(limit: Limit, workers: number, seed: number, tuning?: Tuning): FleetResult {
+export async function runFleet(limit: Limit, workers: number, seed: number, tuning?: Tuning): Promise<FleetResult> {
 	const random = seededRandom(seed);
 	const repliesEach = Math.max(10, Math.round(120 / workers));
-	const { requests, finished, endMs } = simulate({
+	const replies = workers * repliesEach;
+	const floorMs = Math.max(limit.floorMs(replies), repliesEach * MEAN_WORK_MS);
+	const { requests, finished, endMs } = await simulate({
 		models: { "account/model": limit.create(random) },
 		workers,
 		repliesEach,
 		workMs: () => MEAN_WORK_MS * (0.2 + 1.6 * random()),
-		limits: limitsFrom(DEFAULT_SETTINGS, {}, false),
+		limits: DEFAULT_LIMITS,
 		random,
 		tuning,
+		// Looking for news as often as pi does would take minutes for the slowest limits.
+		pollMs: Math.max(200, floorMs / 100),
 	});
-	const replies = workers * repliesEach;
-	const floorMs = Math.max(limit.floorMs(replies), repliesEach * MEAN_WORK_MS);
 	return { allFinished: finished === workers, slowdown: endMs / floorMs, waste: (requests.length - replies) / replies };
 }

@@ -16,6 +16,9 @@ export interface Received {
 	atMs: number;
 	repliedAtMs?: number;
 	text: string;
+	headers: IncomingMessage["headers"];
+	/** The credential that it carried. */
+	key?: string;
 	body: { messages: WireMessage[]; tools?: unknown[]; reasoning_effort?: string };
 	/** The messages without the system prompt. */
 	conversation: WireMessage[];
@@ -66,7 +69,9 @@ export class Provider {
 		const conversation = (body.messages ?? []).filter(
 			({ role }: WireMessage) => role !== "system" && role !== "developer",
 		);
-		const received: Received = { model, index, atMs, text, body, conversation };
+		const { headers } = request;
+		const key = String(headers["x-api-key"] ?? headers.authorization?.replace("Bearer ", ""));
+		const received: Received = { model, index, atMs, text, headers, key, body, conversation };
 		this.requests.push(received);
 
 		const script = this.scripts[model] ?? this.scripts["*"] ?? httpError(404, `No such model: ${model}`);

@@ -37,10 +37,15 @@ export function throttle(retryAfterSeconds?: number): Reply {
 	return httpError(429, "Too many requests", headers);
 }
 
+export function spentFor(seconds: number): Reply {
+	return httpError(429, { type: "usage_limit_reached", resets_in_seconds: seconds });
+}
+
 export const overload: Reply = httpError(503, "Service overloaded");
 export const noCredit: Reply = httpError(429, { message: "Your balance is empty", type: "insufficient_quota" });
 export const forbidden: Reply = httpError(403, "Forbidden");
-export const badRequest: Reply = httpError(400, "Unsupported parameter: temperature");
+export const badRequest: Reply = httpError(400, "Invalid schema for function 'bash'");
+export const wrongKey: Reply = httpError(401, "Invalid API key");
 export const overflow: Reply = httpError(400, "prompt is too long: 210000 tokens > 200000 maximum");
 export const http2: Reply = { streamError: "stream error: stream ID 7; PROTOCOL_ERROR; received from peer" };
 export const hang: Reply = { ending: "hang" };

@@ -1,37 +1,44 @@
-// The real policy, cooldowns and pacing on a virtual clock. A worker takes the same steps as host/ does, without pi.
-import type { Failure } from "../src/failure/failure.ts";
-import { claimProbe, closureOf, mustWaitOut } from "../src/health/cooldown.ts";
-import { learnFromFailure, learnFromSuccess } from "../src/health/learn.ts";
-import { bookLane, type Tuning } from "../src/health/pace.ts";
-import { HEALTHY, type Health } from "../src/health/state.ts";
-import { type Burst, NO_BURST } from "../src/policy/burst.ts";
-import type { Field } from "../src/policy/candidates.ts";
-import { decide } from "../src/policy/decide.ts";
-import type { Limits } from "../src/policy/limits.ts";
-import { steer } from "../src/policy/steer.ts";
+// The real `Attempts`, policy, health and queue on a virtual clock. Only pi and the providers are simulated.
+import { limitsFrom } from "../src/config/limits.ts";
+import { DEFAULT_SETTINGS } from "../src/config/settings.ts";
+import { Attempts } from "../src/core/attempts.ts";
+import type { Failure } from "../src/core/failure/failure.ts";
+import type { Tuning } from "../src/core/health/learned-pace.ts";
+import { TICKET_LEASE_MS } from "../src/core/health/queue.ts";
+import { type HealthBackend, HealthStore } from "../src/core/health/store.ts";
+import type { Candidate } from "../src/core/policy/candidates.ts";
+import type { Limits } from "../src/core/policy/limits.ts";
+import { TrackRecord } from "../src/core/policy/track-record.ts";
+import type { StepAfterFailure } from "../src/core/step.ts";
+import { keyOf, nameOf, type Target, targetOf } from "../src/core/target.ts";
+import type { World } from "../src/core/world.ts";
+import { MemoryBackend } from "../src/store/memory.ts";
 
-/** Answers a request that arrives at `nowMs`: nothing is a good reply. */
-export type SimulatedModel = (nowMs: number) => Failure | undefined;
+/** Answers a request that arrives while `underWay` others are being served: nothing is a good reply. */
+export type SimulatedModel = (nowMs: number, underWay: number) => Failure | undefined;
 
 export interface Scenario {
-	/** The primary first. */
+	/** By `provider/id` or `provider@account/id`, the primary first. */
 	models: Record<string, SimulatedModel>;
 	workers: number;
 	repliesEach: number;
-	/** How long a good reply and its tool take. */
+	/** How long a good reply takes. */
 	workMs: () => number;
 	limits: Limits;
 	random: () => number;
 	tuning?: Tuning;
+	pollMs?: number;
 }
 
 export interface SimulatedRequest {
 	worker: number;
 	/** Good replies that the worker had before; requests that share it are one burst. */
 	turn: number;
+	/** The target's key. */
 	model: string;
 	atMs: number;
 	failure?: Failure;
+	step?: StepAfterFailure;
 }
 
 export interface Outcome {
@@ -40,8 +47,14 @@ export interface Outcome {
 	endMs: number;
 }
 
+export const DEFAULT_LIMITS: Limits = limitsFrom({
+	settings: DEFAULT_SETTINGS,
+	host: {},
+	piRetries: false,
+	isSet: () => false,
+});
 export const FAILURE_LATENCY_MS = 30;
-const MAX_STEPS = 2_000_000;
+const MAX_STEPS = 5_000_000;
 
 /** mulberry32 */
 export function seededRandom(seed: number): () => number {
@@ -54,84 +67,106 @@ export function seededRandom(seed: number): () => number {
 	};
 }
 
+/** Runs one worker at a time, and moves on to the next that is due whenever that one sleeps or ends. */
+class Clock {
+	nowMs = 0;
+	readonly #sleepers: { atMs: number; wake: () => void }[] = [];
+	#steps = 0;
+
+	sleepUntil(atMs: number): Promise<void> {
+		if (++this.#steps > MAX_STEPS) throw new Error("The workers do not come to an end.");
+		const sleeping = this.enlist(atMs);
+		this.wakeNext();
+		return sleeping;
+	}
+
+	enlist(atMs: number): Promise<void> {
+		const place = this.#sleepers.findLastIndex((other) => other.atMs <= atMs) + 1;
+		return new Promise((wake) => this.#sleepers.splice(place, 0, { atMs, wake }));
+	}
+
+	wakeNext(): void {
+		const next = this.#sleepers.shift();
+		this.nowMs = Math.max(this.nowMs, next?.atMs ?? 0);
+		next?.wake();
+	}
+}
+
+function targetAt(key: string): Target {
+	const { provider: owner, model } = targetOf(key);
+	const [provider, account] = owner.split("@");
+	return targetOf(`${provider}/${model}`, account);
+}
+
 /** Throws if the workers do not come to an end. */
-export function simulate(scenario: Scenario): Outcome {
-	const { models, limits, random, tuning } = scenario;
-	const [primary = ""] = Object.keys(models);
-	const backoff = limits.rateLimitBackoff;
+export async function simulate(scenario: Scenario, backend: HealthBackend = new MemoryBackend()): Promise<Outcome> {
+	const { models, limits, random, tuning, pollMs = 200 } = scenario;
+	const clock = new Clock();
+	const store = new HealthStore(backend, () => clock.nowMs, tuning);
+	const candidates = Object.keys(models).map((key): Candidate => ({ target: targetAt(key), contextWindow: 1 }));
+	const [{ target: primary }] = candidates as [Candidate];
 	const outcome: Outcome = { requests: [], finished: 0, endMs: 0 };
-	let health: Health = HEALTHY;
-	let nowMs = 0;
+	const underWay = new Map<string, number>();
 
-	function field(active: string, burst: Burst): Field {
-		const candidates = Object.keys(models).map((model) => ({
-			model,
-			contextWindow: 1,
-			closure: closureOf(health, model, nowMs),
-		}));
-		return { nowMs, active, primary, candidates, burst };
-	}
-
-	/** Yields the times to sleep until, and returns the model to ask. */
-	function* passGate(from: string, burst: Burst, mayReturn: boolean): Generator<number, string> {
-		for (let model = from; ; ) {
-			model = steer({ ...field(model, burst), limits, mayReturn })?.model ?? model;
-			const closure = closureOf(health, model, nowMs);
-			if (closure && mustWaitOut(closure)) {
-				yield closure.untilMs;
-				continue;
-			}
-			const booking = bookLane(claimProbe(health, model, nowMs), model, nowMs, tuning);
-			health = booking.health;
-			if (booking.slotAtMs <= nowMs) return model;
-			yield booking.slotAtMs;
-			const closedSince = closureOf(health, model, nowMs);
-			const slowedSince = (health.lanes[model]?.sinceMs ?? 0) > (booking.health.lanes[model]?.sinceMs ?? 0);
-			if (!slowedSince && !(closedSince && mustWaitOut(closedSince))) return model;
-		}
-	}
-
-	function* work(worker: number): Generator<number> {
-		let model = primary;
-		let burst = NO_BURST;
-		let mayReturn = true;
+	async function work(worker: number): Promise<void> {
+		let [target, mayReturn] = [primary, true];
+		const answered = new Set<string>();
+		const world: World = {
+			store,
+			trackRecord: new TrackRecord(),
+			pollMs,
+			now: () => clock.nowMs,
+			random,
+			limits: () => limits,
+			choices: () => ({ active: target, primary: nameOf(primary), mayReturn, candidates }),
+			hasAnswered: (provider) => answered.has(provider),
+			credentialOf: async () => undefined,
+		};
+		const attempts = new Attempts(world);
 		for (let turn = 0; turn < scenario.repliesEach; ) {
-			model = yield* passGate(model, burst, mayReturn);
-			const sentAtMs = nowMs;
-			const failure = models[model]?.(nowMs);
-			outcome.requests.push({ worker, turn, model, atMs: nowMs, failure });
-			yield nowMs + (failure ? FAILURE_LATENCY_MS : scenario.workMs());
-			if (!failure) {
-				health = learnFromSuccess(health, model, { sentAtMs, backoff }, tuning);
-				burst = NO_BURST;
-				turn++;
+			const ready = await attempts.advance("send", {
+				async move({ model, account }, isRequestAtFault) {
+					[target, mayReturn] = [targetOf(model, account), mayReturn && !isRequestAtFault];
+					return true;
+				},
+				sleep: ({ checkAtMs }) => clock.sleepUntil(Math.max(checkAtMs, clock.nowMs + 1)).then(() => true),
+			});
+			if (ready?.action !== "send") return;
+			const [model, sentAtMs] = [keyOf(target), clock.nowMs];
+			const failure = models[model]?.(sentAtMs, underWay.get(model) ?? 0);
+			const request: SimulatedRequest = { worker, turn, model, atMs: sentAtMs, failure };
+			outcome.requests.push(request);
+			if (failure) {
+				await clock.sleepUntil(sentAtMs + FAILURE_LATENCY_MS);
+				request.step = await attempts.recordFailure({
+					target,
+					sentAtMs,
+					endedAtMs: clock.nowMs,
+					failure,
+					mayCompact: false,
+				});
+				if (request.step.action === "stop") return attempts.close();
 				continue;
 			}
-			const verdict = decide(failure, { ...field(model, burst), limits, random: random(), compaction: "spent" });
-			const { decision } = verdict;
-			health = learnFromFailure(health, { model, failure, verdict, sentAtMs, nowMs, backoff }, tuning);
-			burst = verdict.burst;
-			if (!("atMs" in decision)) return;
-			if (decision.action === "switch") {
-				model = decision.model;
-				mayReturn &&= verdict.blame !== "request";
+			underWay.set(model, (underWay.get(model) ?? 0) + 1);
+			for (const endMs = sentAtMs + scenario.workMs(); clock.nowMs < endMs; attempts.gate.permit?.renew()) {
+				await clock.sleepUntil(
+					attempts.gate.permit?.isLeased ? Math.min(endMs, clock.nowMs + TICKET_LEASE_MS / 4) : endMs,
+				);
 			}
-			yield decision.atMs;
+			underWay.set(model, (underWay.get(model) ?? 0) - 1);
+			await attempts.recordReply({ target, sentAtMs, endedAtMs: clock.nowMs });
+			answered.add(target.provider);
+			turn++;
 		}
 		outcome.finished++;
 	}
 
-	const sleepers = Array.from({ length: scenario.workers }, (_, worker) => ({
-		steps: work(worker),
-		wakesAtMs: random() * 20,
-	}));
-	for (let step = 0; sleepers.length > 0; step++) {
-		if (step > MAX_STEPS) throw new Error("The workers do not come to an end.");
-		const next = sleepers.reduce((first, other) => (other.wakesAtMs < first.wakesAtMs ? other : first));
-		nowMs = Math.max(nowMs, next.wakesAtMs);
-		const { done, value } = next.steps.next();
-		if (done) sleepers.splice(sleepers.indexOf(next), 1);
-		else next.wakesAtMs = value;
-	}
-	return { ...outcome, endMs: nowMs };
+	const workers = Array.from({ length: scenario.workers }, async (_, worker) => {
+		await clock.enlist(random() * 20);
+		await work(worker).finally(() => clock.wakeNext());
+	});
+	clock.wakeNext();
+	await Promise.all(workers);
+	return { ...outcome, endMs: clock.nowMs };
 }

@@ -1,6 +1,7 @@
 // `/probe` presses keys in the picker, inside pi's TUI, and writes how long each took to handle and draw.
 import { writeFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import "../../harness/sdk.ts";
 import { KEYS } from "../../harness/keys.ts";
 import { renderFrame } from "../../src/ui/menu/frame.ts";
 import { Picker } from "../../src/ui/menu/picker.ts";

@@ -132,8 +132,10 @@ class Soak {
 		if (this.#random() >= FAULT_SHARE)
 			return isSummary ? { text: "Steps were run." } : replies.shell(`echo ${steps + 1} >> ran.log`);
 		this.#counts.faults++;
-		// Summaries have no stall timer, and pi keeps what a summary says or thinks.
-		return this.#pick(isSummary ? FAULTS.filter(({ raw, streamError }) => raw || streamError) : FAULTS);
+		// pi keeps what a summary says or thinks.
+		return this.#pick(
+			isSummary ? FAULTS.filter(({ raw, streamError, ending }) => raw || streamError || ending === "hang") : FAULTS,
+		);
 	}
 
 	/** A moment later, so that it falls anywhere: in the request, the tool or the wait. */
@@ -177,7 +179,7 @@ class Soak {
 	async #holdings(): Promise<Holdings & { bytes: number }> {
 		const path = this.#sandbox.path("pi.heapsnapshot");
 		const holdings: Holdings = JSON.parse(await this.#rpc.command(`/probe ${path}`));
-		return { ...holdings, bytes: retainedBytes(path, ["Lifecycle", "Session", "Engine"]) };
+		return { ...holdings, bytes: retainedBytes(path, ["Lifecycle", "Session", "Turn"]) };
 	}
 
 	async #killDuringWait(): Promise<void> {

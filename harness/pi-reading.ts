@@ -1,0 +1,3 @@
+import "./sdk.ts";
+
+export { piReading } from "../src/pi/quirks/replacements.ts";
