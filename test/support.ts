@@ -35,4 +35,24 @@ export const textOf = ({ content }) =>
 /** What a request says, as `role: text` lines. */
 export const said = (request) => request.conversation.map((message) => `${message.role}: ${textOf(message)}`);
 
+export const jsonLines = (text = "") =>
+	text
+		.split("\n")
+		.filter(Boolean)
+		.map((line) => JSON.parse(line));
+
+export const read = (path) => ({ call: { name: "read", input: { path } } });
+
+export const resultsIn = (request) => request.conversation.filter(({ role }) => role === "tool").length;
+
+/** Prompts and settings with which three turns are enough to compact. */
+export const LONG_PROMPTS = ["one ", "two ", "three "].map((word) => word.repeat(200));
+export const COMPACTS_EARLY = { compaction: { keepRecentTokens: 20 } };
+
+export async function rpcWithHistory(pi, launch = {}) {
+	const rpc = pi.rpc(launch);
+	for (const prompt of LONG_PROMPTS) await rpc.run(prompt);
+	return rpc;
+}
+
 export const occurrences = (text: string, part: string) => text.split(part).length - 1;

@@ -1,8 +1,9 @@
 import { cpSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { done, forbidden, noCredit, overload, repeat, throttle } from "../../harness/replies.ts";
+import { done, forbidden, hang, noCredit, overload, repeat, throttle } from "../../harness/replies.ts";
 import { ROOT } from "../../harness/sandbox.ts";
+import { until } from "../../harness/until.ts";
 import { chain, expectDone, expectFailure, occurrences, open, said } from "../support.ts";
 
 test("/retry shows the state, budgets, patterns, files and any wait, and /retry now ends that wait", async () => {
@@ -11,7 +12,7 @@ test("/retry shows the state, budgets, patterns, files and any wait, and /retry 
 	await rpc.start();
 	await rpc.waiting();
 	expect(await rpc.command("/retry")).toMatch(
-		/Retry is on[\s\S]*rate limit 100, transient 15[\s\S]*PROTOCOL_ERROR[\s\S]*resilience\.json\nWaiting: Acme rate limit/,
+		/Retry is on[\s\S]*rate limit 100, transient 25[\s\S]*PROTOCOL_ERROR[\s\S]*resilience\.json\nWaiting: Acme rate limit/,
 	);
 	await rpc.command("/retry now");
 	await rpc.settled();
@@ -72,7 +73,7 @@ test("/retry off and on are saved, and no file exists before that", async () => 
 	expect(pi.requests).toHaveLength(4);
 	await rpc.command("/retry on");
 	await rpc.run();
-	expect(pi.requests).toHaveLength(20);
+	expect(pi.requests).toHaveLength(30);
 });
 
 test("/retry-model-config shows and saves the cap in the file that supplies it, and refuses the rest by name", async () => {
@@ -181,8 +182,8 @@ test("a second copy stands down, also where the project's trust is settled betwe
 	symlinkSync(join(ROOT, "node_modules"), pi.path("node_modules"), "junction");
 	pi.write("agent/trust.json", { [pi.path("project")]: true });
 	const result = await pi.print();
-	expectFailure(result, "all 15 retries");
-	expect(pi.stored("resilience.attempt")).toHaveLength(16);
+	expectFailure(result, "all 25 retries");
+	expect(pi.stored("resilience.attempt")).toHaveLength(26);
 	expect(result.stderr).not.toMatch(/overlaps|conflicts/);
 });
 
@@ -192,4 +193,62 @@ test("another extension that owns our commands is named once", async () => {
 	const { stderr } = await pi.print(["Go.", "More."]);
 	expect(occurrences(stderr, "overlaps")).toBe(1);
 	expect(stderr).toContain("rival.js");
+});
+
+test("/fallback add and remove take names and globs in -p, and refuse a typo with its likely meaning", async () => {
+	const pi = await open();
+	const saved = () => JSON.parse(pi.read("agent/resilience.json")).fallback.chain;
+	await pi.print(["/fallback add bolt/s*, anchor:low spare", "/fallback remove *mall"]);
+	expect(saved()).toEqual(["bolt/spare", "cove/anchor:low"]);
+	expect(await pi.print("/fallback add twin bolt/lrage")).toMatchObject({
+		code: 1,
+		stderr: expect.stringContaining("Did you mean bolt/large?"),
+	});
+	expect(saved()).toHaveLength(2);
+	expect((await pi.print("/fallback list acme tw")).stderr).toMatch(/Available models:\n {2}acme\/twin\n$/);
+});
+
+test("an entry that names no model is reported at the start", async () => {
+	const pi = await open({ models: { prime: done }, resilience: chain("bolt/sprae", "anthropic/claude-haiku-4-5") });
+	expect((await pi.print()).stderr).toBe(
+		'pi-resilience: The fallback "bolt/sprae" names no model. Did you mean bolt/spare?\n',
+	);
+});
+
+test("/fallback check asks each model and account once, and fails -p if one is broken", async () => {
+	const pi = await open({
+		models: { prime: ({ key }) => (key === "second-key" ? forbidden : done), anchor: done },
+		resilience: { ...chain("anchor"), accounts: { acme: { second: { apiKey: "second-key" } } } },
+	});
+	const { code, stderr } = await pi.print("/fallback check");
+	expect(stderr).toMatch(
+		/✓ acme\/prime: answered in \d.*\n✗ acme\/prime \(account second\): access refused.*\n✓ cove\/anchor/,
+	);
+	expect([code, pi.requests.length]).toEqual([1, 3]);
+	pi.write("agent/resilience.json", chain("anchor"));
+	expect((await pi.print("/fallback check")).code).toBe(0);
+});
+
+test.each([
+	["slow", hang],
+	["waiting", throttle(9)],
+])("/fallback next leaves a %s model", async (kind, reply) => {
+	const pi = await open({ models: { prime: reply, spare: done }, resilience: chain("spare") });
+	const rpc = pi.rpc();
+	expect(await rpc.command("/fallback next")).toContain("No request");
+	await rpc.start();
+	await (kind === "slow" ? until(() => pi.requests.length) : rpc.waiting());
+	await rpc.command("/fallback next");
+	await rpc.settled();
+	expect(pi.asked).toEqual(["prime", "spare"]);
+});
+
+test("after /fallback off, the way home is not called a recovery", async () => {
+	const pi = await open({ models: { prime: noCredit, spare: done }, resilience: chain("spare") });
+	const rpc = pi.rpc();
+	await rpc.run();
+	await rpc.command("/fallback off");
+	await rpc.run();
+	expect(rpc.notices.join()).not.toContain("Back on");
+	expect(pi.asked).toEqual(["prime", "spare", "prime"]);
 });

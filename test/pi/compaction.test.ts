@@ -1,11 +1,18 @@
 import { expect, test } from "vitest";
-import { done, httpError, noCredit, overflow, overload, throttle } from "../../harness/replies.ts";
-import { chain, expectDone, expectFailure, nextOf, open } from "../support.ts";
+import { done, hang, httpError, noCredit, overflow, overload, spentFor, throttle } from "../../harness/replies.ts";
+import {
+	chain,
+	expectDone,
+	expectFailure,
+	nextOf,
+	open,
+	LONG_PROMPTS as PROMPTS,
+	read,
+	rpcWithHistory,
+	COMPACTS_EARLY as settings,
+} from "../support.ts";
 
-const PROMPTS = ["one ", "two ", "three "].map((word) => word.repeat(200));
-const settings = { compaction: { keepRecentTokens: 20 } };
 const summary = { text: "A summary." };
-const read = (path) => ({ call: { name: "read", input: { path } } });
 
 /** Plays one list for the run's own requests and one for summaries, each ending in a reply that repeats. */
 function scripted(turns, summaries) {
@@ -51,7 +58,7 @@ test("a failed summary for an overflow is retried, and the file lists outlive th
 	});
 	expectDone(await pi.print([...PROMPTS, ...PROMPTS.slice(1)]));
 	expect(compactions(pi)).toMatchObject([
-		{ fromHook: true, details: { readFiles: ["notes.txt"] } },
+		{ fromHook: false, details: { readFiles: ["notes.txt"] } },
 		{ fromHook: false, details: { readFiles: ["notes.txt"] } },
 	]);
 });
@@ -62,7 +69,7 @@ test.each([
 ])("a failed summary for the threshold is retried %s", async (_name, turns) => {
 	const pi = await open({ models: { prime: scripted(turns, failingSummaries()) }, settings });
 	expectDone(await pi.print(PROMPTS));
-	expect(compactions(pi)).toMatchObject([{ fromHook: true }]);
+	expect(compactions(pi)).toMatchObject([{ fromHook: false }]);
 });
 
 test("a failed manual summary is made on the chain, with the user's instructions", async () => {
@@ -71,8 +78,7 @@ test("a failed manual summary is made on the chain, with the user's instructions
 		settings,
 		resilience: chain("spare"),
 	});
-	const rpc = pi.rpc();
-	for (const prompt of PROMPTS) await rpc.run(prompt);
+	const rpc = await rpcWithHistory(pi);
 	await rpc.send("compact", { customInstructions: "Keep the numbers." });
 	expect(compactions(pi)).toMatchObject([{ summary: expect.stringContaining("A summary.") }]);
 	expect(pi.requests.at(-1)).toMatchObject({ model: "spare", text: expect.stringContaining("Keep the numbers.") });
@@ -101,4 +107,51 @@ test("another extension's summary is left alone", async () => {
 	});
 	expectDone(await pi.print(PROMPTS));
 	expect(compactions(pi)).toMatchObject([{ summary: "Theirs." }]);
+});
+
+test("a summary keeps other extensions' headers, but takes no credential to another provider", async () => {
+	const gateway = `export default (pi) => pi.on("before_provider_headers", ({ headers }) => {
+		Object.assign(headers, { "x-team": "blue", "x-acme-token": "for-acme-only" }); });`;
+	const pi = await open({
+		models: { prime: scripted([done], [overload]), anchor: summary },
+		settings,
+		resilience: chain("anchor"),
+		files: { "agent/extensions/gateway.js": gateway },
+	});
+	await (await rpcWithHistory(pi)).send("compact");
+	const sent = pi.requests.slice(3, 6).map(({ model, headers }) => [model, headers["x-team"], headers["x-acme-token"]]);
+	expect(sent).toEqual([...Array(2).fill(["prime", "blue", "for-acme-only"]), ["anchor", "blue", undefined]]);
+});
+
+test("a summary that stalls is asked for again, and one that is rejected is repaired", async () => {
+	const pi = await open({
+		models: { prime: scripted([done], [hang, httpError(400, "Unknown parameter: 'store'"), summary]) },
+		settings,
+		resilience: { stall: { timeoutMs: 1500 } },
+	});
+	expect(await (await rpcWithHistory(pi)).send("compact")).toMatchObject({ success: true });
+	expect(pi.stored("resilience.attempt")).toMatchObject([{ class: "stalled" }, { repair: "optional-parameter" }]);
+	expect(pi.requests.at(-1).body).not.toHaveProperty("store");
+});
+
+test("/compact asks a spent model once, and says why it fails", async () => {
+	const pi = await open({ models: { prime: scripted([done], [spentFor(9000)]) }, settings });
+	const { error } = await (await rpcWithHistory(pi)).send("compact");
+	expect(error).toContain("The quota at Acme is used up");
+	expect(pi.requests).toHaveLength(4);
+});
+
+test("a branch summary is retried and taken to the chain too", async () => {
+	const leave = `export default (pi) => pi.registerCommand("leave", { handler: (_text, ctx) =>
+		ctx.navigateTree(ctx.sessionManager.getBranch().find(({ message }) => message?.role === "assistant").id, { summarize: true }) });`;
+	const pi = await open({
+		models: { prime: scripted([done], [overload]), spare: summary },
+		resilience: chain("spare"),
+		files: { "agent/extensions/leave.js": leave },
+	});
+	await (await rpcWithHistory(pi)).command("/leave");
+	expect(pi.asked.slice(3)).toEqual(["prime", "prime", "spare"]);
+	expect(pi.transcript().filter(({ type }) => type === "branch_summary")).toMatchObject([
+		{ summary: expect.stringContaining("A summary.") },
+	]);
 });

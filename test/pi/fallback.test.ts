@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { noisePng } from "../../harness/png.ts";
 import {
 	badRequest,
 	done,
@@ -14,10 +15,7 @@ import {
 import { until } from "../../harness/until.ts";
 import { chain, expectDone, expectFailure, held, open } from "../support.ts";
 
-const PIXEL = Buffer.from(
-	"iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
-	"base64",
-);
+const PIXEL = noisePng(1);
 const impatient = (...entries) => ({ fallback: { chain: entries, patienceMs: 0 } });
 
 test.each([
@@ -69,8 +67,14 @@ test("a model that cannot see images is used when nothing else is left", async (
 	expect(stderr).toContain("cannot see the conversation's images, but nothing else is left");
 });
 
-test("a burst tries three fallbacks at most", async () => {
-	const pi = await open({ models: { "*": noCredit }, resilience: chain("twin", "spare", "large", "anchor") });
+test("the whole chain is tried, unless maxRetriesPerTurn limits it", async () => {
+	const entries = ["twin", "spare", "large", "anchor"];
+	const whole = await open({ models: { anchor: done, "*": noCredit }, resilience: chain(...entries) });
+	expectDone(await whole.print());
+	const pi = await open({
+		models: { "*": noCredit },
+		resilience: { fallback: { chain: entries, maxRetriesPerTurn: 3 } },
+	});
 	expectFailure(await pi.print(), "cove/anchor (over the limit of 3");
 	expect(pi.asked).toEqual(["prime", "twin", "spare", "large"]);
 });
@@ -218,4 +222,63 @@ test("offline, every model keeps its retries, none is cooled, and the primary is
 	expectDone(await pi.print(["Go.", "More."]));
 	expect(pi.asked.at(-1)).toBe("prime");
 	expect(JSON.parse(pi.read("agent/resilience/health-v1.json")).cooldowns).toEqual({});
+});
+
+test("each request goes to the first entry that can answer, and the system prompt names it", async () => {
+	const pi = await open({
+		models: { prime: throttle(600), spare: [throttle(1), done], large: shell("sleep 1.2") },
+		resilience: impatient("spare", "large"),
+	});
+	expectDone(await pi.print());
+	expect(pi.asked).toEqual(["prime", "spare", "large", "spare"]);
+	const named = pi.requests.map(
+		({ text }) => [...text.matchAll(/powered by the model[^<]*?(prime|spare|large)/g)].at(-1)?.[1],
+	);
+	expect(named).toEqual(pi.asked);
+});
+
+test("a fallback with room for the conversation and pi's reserve comes first, after a retry too", async () => {
+	const pi = await open({
+		models: { prime: [{ ...done, inputTokens: 170_000 }, overload], "*": done },
+		settings: { compaction: { modelOverrides: { "bolt/spare": { reserveTokens: 40_000 } } } },
+		resilience: chain("spare", "large"),
+	});
+	expectDone(await pi.print(["Go.", "More."]));
+	expect(pi.asked).toEqual(["prime", "prime", "prime", "large"]);
+});
+
+test("after giving up, follow-ups stay queued for a model that works", async () => {
+	const first = held(noCredit);
+	const pi = await open({ models: { prime: first.reply, spare: done } });
+	const rpc = pi.rpc();
+	await rpc.start();
+	await until(() => pi.requests.length);
+	await rpc.send("follow_up", { message: "Later." });
+	first.release();
+	await rpc.settled();
+	await rpc.send("set_model", { provider: "bolt", modelId: "spare" });
+	await rpc.run("/retry now");
+	expect(pi.asked).toEqual(["prime", "spare", "spare"]);
+	expect(pi.requests[2].text).toContain("Later.");
+});
+
+test("a glob in the chain stands for each model that it matches", async () => {
+	const pi = await open({ models: { large: done, "*": noCredit }, resilience: chain("bolt/*a*") });
+	expectDone(await pi.print());
+	expect(pi.asked).toEqual(["prime", "spare", "small", "large"]);
+});
+
+test("spending stops at maxSpendUsd, also after --continue, and a free model may finish the job", async () => {
+	const spare = ({ index }) => ({ ...shell(`echo ${index}`), inputTokens: 100_000 });
+	const fallback = { chain: ["spare"], maxSpendUsd: 0.5 };
+	const pi = await open({ models: { prime: noCredit, spare, large: done }, resilience: { fallback } });
+	expectFailure(
+		await pi.print(),
+		"Price: $3 in, $15 out",
+		"$0.60 spent on fallbacks, and fallback.maxSpendUsd is $0.50",
+	);
+	pi.write("agent/resilience.json", { fallback: { ...fallback, chain: ["spare", "large"] } });
+	expectDone(await pi.print("More.", { model: null, args: ["--continue"] }));
+	expect(pi.asked).toEqual(["prime", "spare", "spare", "prime", "large"]);
+	expectDone(await pi.print("Go.", { model: "bolt/large" }));
 });

@@ -1,7 +1,9 @@
 import { mkdirSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { done, httpError, noCredit, shell, throttle } from "../../harness/replies.ts";
+import { done, hang, httpError, noCredit, shell, throttle, wrongKey } from "../../harness/replies.ts";
 import { API_KEY, finished, ROOT } from "../../harness/sandbox.ts";
+import { until } from "../../harness/until.ts";
 import { chain, expectDone, expectFailure, occurrences, open } from "../support.ts";
 
 const HEALTH = "agent/resilience/health-v1.json";
@@ -126,14 +128,67 @@ test("16 processes lose no update", async () => {
 	const pi = await open();
 	pi.write(
 		"project/count.mjs",
-		`import { FileHealthStore } from ${JSON.stringify(`${ROOT}/src/health/file-store.ts`)};
-		const store = new FileHealthStore(process.argv[2], console.error);
-		for (let i = 0; i < 25; i++) await store.update((health) =>
-			({ ...health, queues: { count: { sinceMs: 0, nextAtMs: (health.queues.count?.nextAtMs ?? 9e12) + 1 } } }));`,
+		`import { HealthFile } from ${JSON.stringify(`${ROOT}/src/store/file.ts`)};
+		const file = new HealthFile(process.argv[2], console.error);
+		const row = (strikes) => ({ sinceMs: Date.now(), nextAtMs: Date.now(), strikes });
+		for (let i = 0; i < 25; i++) await file.commit((health) =>
+			({ ...health, outages: { count: row((health.outages.count?.strikes ?? 0) + 1) } }));`,
 	);
 	const results = await Promise.all(
 		Array.from({ length: 16 }, () => finished(pi.node(["count.mjs", pi.path(HEALTH)]))),
 	);
 	expect(results.map(({ stderr }) => stderr).join("")).toBe("");
-	expect(JSON.parse(pi.read(HEALTH)).queues.count.nextAtMs - 9e12).toBe(400);
+	expect(JSON.parse(pi.read(HEALTH)).outages.count.strikes).toBe(400);
+});
+
+test.each([
+	["months ahead", (row) => JSON.stringify(row)],
+	["1e999", (row) => JSON.stringify(row).replace(/"untilMs":\d+/, '"untilMs":1e999')],
+])("a stored wait of %s holds no prompt, and the file is mended", async (_name, written) => {
+	const farMs = Date.now() + 90 * 86_400_000;
+	const file = cooling({ cause: "rate_limit", untilMs: farMs, probeAtMs: farMs })[HEALTH];
+	const pi = await open({ models: { prime: done }, files: { [HEALTH]: written(file) } });
+	expectDone(await pi.print());
+	expect(JSON.parse(pi.read(HEALTH)).cooldowns).toEqual({});
+});
+
+test("a pace that is corrected applies at once", async () => {
+	const pi = await open({ models: { prime: done }, resilience: { pace: { acme: { requestsPerMinute: 0.01 } } } });
+	expectDone(await pi.print());
+	pi.write("agent/resilience.json", { pace: { acme: { requestsPerMinute: 600 } } });
+	expectDone(await pi.print());
+});
+
+test("a good reply ends the stated wait of another process", async () => {
+	const pi = await open({ models: { prime: [throttle(600), done] } });
+	const [first, second] = [pi.rpc(), pi.rpc()];
+	await first.start();
+	await first.waiting();
+	await second.start();
+	await second.waiting();
+	await second.command("/retry now");
+	await first.settled();
+	expect(pi.requests).toHaveLength(3);
+});
+
+test("a rejection belongs to the key, so a new one is tried at once", async () => {
+	const prime = ({ key }) => (key === "fresh-key" ? done : wrongKey);
+	const pi = await open({ models: { prime, spare: done }, resilience: chain("spare") });
+	for (const args of [[], [], ["--api-key", "fresh-key"]]) expectDone(await pi.print("Go.", { args }));
+	expect(pi.asked).toEqual(["prime", "spare", "spare", "prime"]);
+});
+
+test("maxInFlight holds across processes, and a killed process's permit comes back", async () => {
+	const pi = await open({ models: { prime: [hang, done] }, resilience: { pace: { acme: { maxInFlight: 1 } } } });
+	const [holder, other] = [pi.rpc(), pi.rpc()];
+	await holder.start();
+	await until(() => pi.requests.length);
+	await other.start();
+	expect(await other.waiting()).toContain("busy with your other requests");
+	// Longer than a lease, which the holder must therefore renew.
+	await sleep(4500);
+	expect(pi.requests).toHaveLength(1);
+	holder.child.kill("SIGKILL");
+	await other.settled();
+	expect(pi.requests.at(-1).reply).toBe(done);
 });

@@ -40,7 +40,7 @@ test("a healthy run says nothing, stores nothing and writes no file of ours", as
 
 test.each([
 	["rate limit", throttle(), 101],
-	["overload", overload, 16],
+	["overload", overload, 26],
 	["400 with no body", { raw: { status: 400, body: "" } }, 2],
 	["empty balance", noCredit, 1],
 	["bad request", badRequest, 1],
@@ -52,14 +52,14 @@ test.each([
 });
 
 test("a good reply resets the budget", async () => {
-	const pi = await open({ models: { prime: [...repeat(15, overload), shell("true"), ...repeat(15, overload), done] } });
+	const pi = await open({ models: { prime: [...repeat(25, overload), shell("true"), ...repeat(25, overload), done] } });
 	expectDone(await pi.print());
 });
 
 test("a higher retry.maxRetries of pi's raises the budget", async () => {
-	const pi = await open({ models: { prime: overload }, settings: { retry: { ...FAST.retry, maxRetries: 20 } } });
-	expectFailure(await pi.print(), "all 20 retries");
-	expect(pi.requests).toHaveLength(21);
+	const pi = await open({ models: { prime: overload }, settings: { retry: { ...FAST.retry, maxRetries: 30 } } });
+	expectFailure(await pi.print(), "all 30 retries");
+	expect(pi.requests).toHaveLength(31);
 });
 
 test("RPC set_auto_retry stops retries on the same model", async () => {
@@ -189,3 +189,58 @@ test("a fault of ours is reported once, and pi's own retry takes over", async ()
 	expectDone(result);
 	expect(occurrences(result.stderr, "sabotaged")).toBe(1);
 });
+
+test("giving up gives the cause, the provider's words without their JSON, and one next step", async () => {
+	const pi = await open({
+		models: { prime: overload },
+		resilience: { notify: false, retry: { maxRetries: { transient: 1 } } },
+	});
+	expect((await pi.print()).stderr.trim().split("\n")).toEqual([
+		"Acme keeps failing (HTTP 503).",
+		"Service overloaded",
+		"Stopped: its one retry is used up. Tried acme/prime (temporary error ×2).",
+		"The request is cancelled, being out of budget for retries.",
+		"Add a model to fall back to with /fallback add, then resume with /retry now.",
+	]);
+});
+
+test("where only the wording says stop, pi's three retries come first", async () => {
+	const pi = await open({ models: { prime: httpError(503, "Insufficient credits") } });
+	expectFailure(await pi.print(), "quota");
+	expect(pi.requests).toHaveLength(4);
+});
+
+test("a host that has answered is tried past the budget, and one that never has is named", async () => {
+	const gone = { unreachable: true };
+	const pi = await open({ models: { prime: [shell("true"), ...repeat(40, gone), done], twin: gone } });
+	expectDone(await pi.print());
+	expectFailure(await pi.print("Go.", { model: "acme/twin" }), "all 25 retries", `the address ${pi.provider.url}/v1`);
+});
+
+test("a wait that the adapter leaves out of its error is read from the body", async () => {
+	const loading = { raw: { status: 503, body: '{"error":"It is currently loading","estimated_time":1.0}' } };
+	const pi = await open({ models: { prime: [loading, done] } });
+	expectDone(await pi.print());
+	expect(pi.requests[1].atMs - pi.requests[0].repliedAtMs).toBeGreaterThanOrEqual(999);
+});
+
+test.each([{}, { retry: { enabled: false } }])(
+	"with %j, an echo of the key is masked however it is written",
+	async (resilience) => {
+		const key = "Zm9v+YmFy/cXV4=tail0123";
+		const echoes = [
+			encodeURIComponent(key),
+			key.replace("+", "&#43;"),
+			key.slice(0, 13),
+			`${key.slice(0, 6)}\x1b[1m${key.slice(6)}`,
+		];
+		const pi = await open({ models: { anchor: httpError(401, `Bad key: ${echoes.join(" ")}`) }, resilience });
+		const launch = { model: "cove/anchor", args: ["--api-key", key] };
+		const outputs = [
+			await pi.print("Go.", launch),
+			await pi.print("Go.", { ...launch, args: [...launch.args, "--mode", "json"] }),
+		];
+		expect(JSON.stringify([outputs, pi.transcript()])).not.toMatch(/Zm9v|YmFy|tail0123/);
+		expect(outputs[0].stderr).toContain("Bad key: [redacted]");
+	},
+);

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { done, forbidden, repeat, shell, throttle } from "../../harness/replies.ts";
+import { done, forbidden, noCredit, repeat, shell, throttle } from "../../harness/replies.ts";
 import { ROOT } from "../../harness/sandbox.ts";
 import { until } from "../../harness/until.ts";
 import { expectDone, nextOf, open } from "../support.ts";
@@ -141,4 +141,13 @@ describe("pi-subagents, which rejects a pinned child that changed its model,", (
 		expect(report.text).not.toContain("model_verification_failed");
 		expect(childModels(pi)).toEqual(["prime", "prime", "spare"]);
 	});
+});
+
+test.each(Object.keys(PACKAGES))("a child of %s uses the account that its parent is on", async (name) => {
+	const pi = await openFamily(name, [work, FINDINGS]);
+	const { prime } = pi.provider.scripts;
+	pi.provider.scripts.prime = (request) => (request.key === "second-key" ? prime(request) : noCredit);
+	pi.write("agent/resilience.json", { accounts: { acme: { second: { apiKey: "second-key" } } } });
+	expect(await delegate(pi)).toContain(FINDINGS.text);
+	expect(pi.requests.filter(({ key }) => key !== "second-key")).toHaveLength(1);
 });

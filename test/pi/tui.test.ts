@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { KEYS } from "../../harness/keys.ts";
 import { done, hang, noCredit, overload, repeat, shell, throttle } from "../../harness/replies.ts";
 import { until } from "../../harness/until.ts";
-import { chain, occurrences, open, said } from "../support.ts";
+import { chain, held, occurrences, open, said } from "../support.ts";
 
 test("a burst is one live line and then one quiet line, which expands and survives a resume", async () => {
 	const pi = await open({ models: { prime: [...repeat(2, throttle()), throttle(2), done] } });
@@ -119,4 +119,54 @@ test("the debug log goes to a capped file that /retry names", async () => {
 	await screen.shows("debug.log");
 	expect(pi.read("agent/resilience/debug.log")).toMatch(/^[^x].*active[\s\S]*HTTP 503/);
 	expect(screen.written).not.toContain("HTTP 503");
+});
+
+test("at 40 columns the countdown keeps its time and its key", async () => {
+	const screen = await (await open({ models: { prime: throttle(600) } })).tui({}, 40);
+	await screen.submit("Go.");
+	await screen.shows(/⏳ Acme.*… in (10m|9m \d+s) · esc/);
+});
+
+test.each([
+	["once", [], undefined],
+	["for good", [KEYS.down], ["bolt/spare"]],
+])("with no chain, giving up offers the other models, %s", async (_how, keys, saved) => {
+	const pi = await open({ models: { prime: noCredit, spare: done } });
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await screen.shows(/Go on with another model\?[\s\S]*bolt\/spare · \$3 in/);
+	await screen.press(KEYS.down, KEYS.enter);
+	await screen.shows("Just this once");
+	await screen.press(...keys, KEYS.enter);
+	await screen.shows("All done.");
+	expect(JSON.parse(pi.read("agent/resilience.json") ?? "{}").fallback?.chain).toEqual(saved);
+});
+
+test("declining the offer gives up, rings the bell and hands a follow-up back to the editor", async () => {
+	const first = held(noCredit);
+	const pi = await open({ models: { prime: first.reply } });
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await until(() => pi.requests.length);
+	await screen.press("Queued.", KEYS.altEnter);
+	first.release();
+	await screen.shows("None: give up");
+	const before = screen.written.length;
+	await screen.press(KEYS.enter);
+	await screen.shows(/The quota at Acme is used up[\s\S]*─\nQueued\.\n─/);
+	// biome-ignore lint/suspicious/noControlCharactersInRegex: a bell also ends each of the terminal's own commands
+	expect(screen.written.slice(before).replace(/\x1b[\]_][^\x07\x1b]*\x07/g, "")).toContain("\x07");
+	expect(pi.asked).toEqual(["prime"]);
+});
+
+test("where no wrapper ends the request, the queue and the draft survive a loop", async () => {
+	const first = held({ thinking: "Let me check again. ".repeat(1500), ending: "hang" });
+	const pi = await open({ models: { anchor: [first.reply, done] } });
+	const screen = await pi.tui({ model: "cove/anchor" });
+	await screen.submit("Go.");
+	await until(() => pi.requests.length);
+	await screen.press("Queued.", KEYS.altEnter, "my draft");
+	first.release();
+	expect(await screen.shows(/All done\.[\s\S]*All done\./)).toMatch(/─\nmy draft\n─/);
+	expect(pi.requests.map(({ text }) => text.includes("Queued."))).toEqual([false, false, true]);
 });

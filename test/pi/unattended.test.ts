@@ -1,11 +1,24 @@
+import { once } from "node:events";
+import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { done, hang, httpError, shell, throttle } from "../../harness/replies.ts";
+import {
+	badRequest,
+	done,
+	hang,
+	httpError,
+	noCredit,
+	overload,
+	repeat,
+	shell,
+	spentFor,
+	throttle,
+	wrongKey,
+} from "../../harness/replies.ts";
 import { until } from "../../harness/until.ts";
-import { expectDone, expectFailure, held, open, said } from "../support.ts";
+import { expectDone, expectFailure, held, jsonLines, open, said } from "../support.ts";
 
 const stall = { timeoutMs: 1200 };
-const spentFor = (seconds) => httpError(429, { type: "usage_limit_reached", resets_in_seconds: seconds });
 
 test("a stalled request is retried twice, and then the fallback gets the same conversation", async () => {
 	const pi = await open({
@@ -50,7 +63,7 @@ test("a follow-up queued during a stall comes after the answer", async () => {
 	await rpc.start();
 	await until(() => pi.requests.length);
 	await rpc.send("follow_up", { message: "Next." });
-	await rpc.settled(2);
+	await rpc.settled();
 	expect(pi.requests.map(said)).toEqual([
 		["user: Go."],
 		["user: Go."],
@@ -111,3 +124,98 @@ test.each(["Again.", "/retry now"])(
 		expect(pi.requests[2].conversation.filter(({ role }) => role === "assistant")).toHaveLength(1);
 	},
 );
+
+test("a model that sends nothing is left at firstTokenMs, in one run", async () => {
+	const pi = await open({
+		models: { prime: hang, spare: done },
+		resilience: { stall: { firstTokenMs: "1s" }, fallback: { chain: ["spare"] } },
+	});
+	const rpc = pi.rpc();
+	await rpc.run();
+	expect([pi.asked, rpc.settledRuns]).toEqual([["prime", "spare"], 1]);
+});
+
+test("switched off in mid-request, nothing stays armed", async () => {
+	const first = held(shell("sleep 2; echo ran > ran"));
+	const pi = await open({ models: { prime: [first.reply, done] }, resilience: { stall: { timeoutMs: 1500 } } });
+	const rpc = pi.rpc();
+	await rpc.start();
+	await until(() => pi.requests.length);
+	pi.write("agent/resilience.json", { enabled: false });
+	await rpc.command("/retry reload");
+	first.release();
+	await rpc.settled();
+	expect([pi.read("project/ran"), pi.requests.length]).toEqual(["ran\n", 2]);
+});
+
+test("--keep-trying outlasts the budgets, and stops at once for what no wait cures", async () => {
+	const pi = await open({ models: { prime: [...repeat(40, overload), done], twin: noCredit, spare: throttle(600) } });
+	const args = ["--keep-trying", "5 minutes"];
+	expectDone(await pi.print("Go.", { args }));
+	for (const model of ["acme/twin", "bolt/spare", "bolt/spare"]) expectFailure(await pi.print("Go.", { args, model }));
+	expect(pi.asked.slice(41)).toEqual(["twin", "spare"]);
+});
+
+test.each(["text", "json"])("exitCodes names the cause in %s mode", async (mode) => {
+	const pi = await open({
+		models: { prime: spentFor(7200), spare: wrongKey, twin: badRequest, anchor: [overload, done] },
+		resilience: { exitCodes: true },
+	});
+	const run = async (model) => (await pi.print("Go.", { model, args: ["--mode", mode] })).code;
+	expect(await Promise.all(["prime", "spare", "twin", "anchor"].map(run))).toEqual([75, 77, 1, 0]);
+});
+
+test("alerts come as JSON on stdin, and a command that never ends holds nothing up", async () => {
+	const pi = await open({
+		models: { prime: [noCredit], spare: [throttle(600), done, httpError(402, "No credit $(touch owned)")] },
+		resilience: { alert: { command: "cat >> alerts; sleep 20" }, fallback: { chain: ["spare"] } },
+	});
+	const rpc = pi.rpc();
+	await rpc.start();
+	await rpc.waiting();
+	await rpc.command("/retry now");
+	await rpc.settled();
+	await rpc.run();
+	await until(() => pi.read("project/alerts")?.includes("gave_up"));
+	const alerts = jsonLines(pi.read("project/alerts"));
+	expect(new Set(alerts.map(({ event }) => event))).toEqual(new Set(["switched", "long_wait", "recovered", "gave_up"]));
+	expect(alerts[0]).toMatchObject({ version: 1, model: "bolt/spare", message: expect.any(String) });
+	expect(pi.read("project/owned")).toBeUndefined();
+});
+
+test("/retry report lists the sessions that met a failure, and skips a damaged file", async () => {
+	const pi = await open({
+		models: { prime: [done, overload, done, noCredit] },
+		files: { "agent/sessions/x/damaged.jsonl": '\0{"customType":"resilience.attempt"' },
+	});
+	for (let run = 0; run < 3; run++) await pi.print();
+	const { version, sessions } = JSON.parse((await pi.print("/retry report 2h json")).stdout);
+	expect([version, sessions]).toMatchObject([
+		1,
+		[
+			{ outcome: "gave_up", cause: "quota" },
+			{ outcome: "recovered", failures: 1 },
+		],
+	]);
+	expect((await pi.print("/retry report")).stderr).toContain(`pi --session '${sessions[0].file}' '/retry now'`);
+	expect((await pi.print("/retry report soon")).stderr).toContain("is not a duration");
+});
+
+test("a closed stderr does not end the run", async () => {
+	const pi = await open({ models: { prime: [overload, overload, overload, done] } });
+	const child = pi.node([...pi.piArguments({}), "-p", "Go."]);
+	child.stdin.end();
+	child.stderr.destroy();
+	expect(await once(child, "exit")).toEqual([0, null]);
+});
+
+test("recovery loads where the transpiler's cache cannot be written", async () => {
+	const pi = await open({ models: { prime: [done, overload, done] }, files: { "tmp/keep": "" } });
+	const rpc = pi.rpc({ env: { TMPDIR: pi.path("tmp") } });
+	await rpc.send("get_state");
+	rmSync(pi.path("tmp"), { recursive: true });
+	pi.write("tmp", "Now a file, under which nothing can be written.");
+	await rpc.run();
+	await rpc.run();
+	expect(pi.stored("resilience.burst")).toMatchObject([{ outcome: "recovered" }]);
+});
