@@ -92,7 +92,8 @@ class Clock {
 	}
 }
 
-function targetAt(key: string): Target {
+/** The target with this key. */
+export function targetAt(key: string): Target {
 	const { provider: owner, model } = targetOf(key);
 	const [provider, account] = owner.split("@");
 	return targetOf(`${provider}/${model}`, account);

@@ -4,8 +4,8 @@ import { keyText, truncateToWidth, visibleWidth } from "../sdk.ts";
 
 const STATUS_KEY = "resilience.wait";
 const SHORTEST_SHOWN_MS = 300;
-/** The spinner, the hourglass and the margins. */
-const DECORATION_COLUMNS = 9;
+/** The spinner, the hourglass, and the border that pi draws on both sides. */
+const DECORATION_COLUMNS = 13;
 const NARROW_COLUMNS = 70;
 
 /** The one wait of a session, with its countdown. */

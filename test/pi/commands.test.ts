@@ -59,7 +59,7 @@ test("/retry stats survives a resume", async () => {
 	});
 	expectDone(await pi.print());
 	const table = await pi.rpc({ model: null, args: ["--continue"] }).command("/retry stats");
-	expect(table).toMatch(/acme\/prime +rate_limit 1, auth 1 +1 +1 +(9\d\dms|1(\.\d)?s)\nbolt\/spare +transient 1 +0 +0/);
+	expect(table).toMatch(/acme\/prime +rate_limit 1, auth 1 +1 +1 +[1-9][\d.]*m?s\nbolt\/spare +transient 1 +0 +0/);
 });
 
 test("/retry off and on are saved, and no file exists before that", async () => {

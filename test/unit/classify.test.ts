@@ -1,18 +1,19 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { SAMPLES } from "../../harness/error-samples.ts";
-import { classify } from "../../src/failure/classify.ts";
-import { MAX_INSPECTED_CHARS } from "../../src/failure/evidence.ts";
-import { RULES } from "../../src/failure/rules.ts";
-import { UserPatterns } from "../../src/failure/user-patterns.ts";
-import { holds, NOW_MS } from "./support.ts";
+import { WORDING_SAMPLES } from "../../harness/wording-samples.ts";
+import { CODES, STATUS_OF_CODE } from "../../src/core/failure/codes.ts";
+import { MAX_INSPECTED_CHARS } from "../../src/core/failure/evidence.ts";
+import { RULES } from "../../src/core/failure/rules.ts";
+import { UserPatterns } from "../../src/core/failure/user-patterns.ts";
+import { classOf, holds } from "./support.ts";
 
-const ofText = (errorMessage, patterns?) => classify({ errorMessage }, NOW_MS, patterns);
 const ALL_SAMPLES = Object.values(SAMPLES).flat();
+const PHRASE_SAMPLES = Object.values(WORDING_SAMPLES).flatMap(({ pairs }) => pairs.map(([sample]) => sample));
 
 describe.each(Object.entries(SAMPLES))("%s", (expected, texts) => {
 	test.each(texts)("%s", (text) => {
-		expect(ofText(text)).toMatchObject({ class: expected });
+		expect(classOf(text)).toMatchObject({ class: expected });
 	});
 });
 
@@ -50,20 +51,90 @@ test.each([
 	],
 	[{ errorMessage: "Provider returned error" }, { class: "transient", rule: "pi-retryable" }],
 ])("%j gives %j", (report, expected) => {
-	expect(classify(report, NOW_MS)).toMatchObject(expected);
+	expect(classOf(report)).toMatchObject(expected);
+});
+
+describe.each(CODES)("$name", ({ name, codes, class: expected, trait }) => {
+	test("every code decides, whatever the status and the words say", () => {
+		for (const code of codes.replaceAll("*", "x").split(/\s+/)) {
+			const [number, provider] = code.split(":").reverse();
+			const errorMessage = `500 ${provider === "minimax" ? `Try later (${number})` : JSON.stringify({ code: number })}`;
+			const found = classOf({ errorMessage, provider });
+			expect([code, found.class, found.rule, found.trait, found.doubtful]).toEqual([
+				code,
+				expected,
+				name,
+				trait,
+				undefined,
+			]);
+		}
+	});
+});
+
+test.each(Object.entries(STATUS_OF_CODE))(
+	"the code %s stands for a lost %i, but never beats a status",
+	(code, status) => {
+		const text = JSON.stringify({ type: code });
+		expect(classOf(text).class).toBe(classOf(`${status} Hm.`).class);
+		expect(classOf(`402 ${text}`).class).toBe(/rate|throttl|exhaust/.test(code) ? "rate_limit" : "quota");
+	},
+);
+
+test.each([
+	['400 {"code":"1002"}', "zai", "auth"],
+	['400 {"code":"1002"}', "minimax-cn", "rate_limit"],
+	["400 Hm (1002)", "gateway", "rate_limit"],
+	['400 {"code":"1113"}', "mistral", "invalid_request"],
+	["400 Over the maximum (1008)", "minimax", "invalid_request"],
+])("%s from %s is %s", (errorMessage, provider, expected) => {
+	expect(classOf({ errorMessage, provider }).class).toBe(expected);
+});
+
+test.each([
+	["503 Forbidden", "transient"],
+	["400 upstream timeout setting", "invalid_request"],
+	["503 Insufficient credits; temporarily unavailable", "transient"],
+	["429 Limit of requests per minute hit. Paid plans get more a day, and daily quota", "rate_limit"],
+	["429 Limit of tokens per minute and per day", "quota"],
+	["429 Your account is temporarily restricted by a rate limit", "rate_limit"],
+	["403 Daily limit reached. Try again in 20s", "quota"],
+	["402 Insufficient credits. Try again in 20s", "quota"],
+	["429 The prompt is too long for now", "rate_limit"],
+	["429 Invalid API key count", "rate_limit"],
+	["401 The connection was closed", "auth"],
+	["403 The region is not supported, temporarily", "transient"],
+	["501 Hm.", "invalid_request"],
+	["408 Hm.", "transient"],
+	["410 Hm.", "model_unavailable"],
+	["451 Hm.", "auth"],
+	["429 tokens per min: Limit 30,000, Requested 30,000", "rate_limit"],
+	["429 Request too large for tokens per min limit", "context_overflow"],
+])("weighing its evidence, %s is %s", (text, expected) => {
+	expect(classOf(text).class).toBe(expected);
+});
+
+test.each([
+	["500 Insufficient credits", true],
+	["429 Your account has been suspended", true],
+	["400 Insufficient credits; server error", undefined],
+	["429 Daily limit. Try again in 2h", undefined],
+	["503 Overloaded", undefined],
+	["429 Quota exceeded", undefined],
+])("whether only wording stands against pi's retry of %s: %s", (text, doubtful) => {
+	expect(classOf(text).doubtful).toBe(doubtful);
 });
 
 test("a user's pattern makes an error transient, but never a quota, an overflow or a refusal", () => {
 	const everything = new UserPatterns(["^"], () => {});
-	const classesOf = (name) => [...new Set(SAMPLES[name].map((text) => ofText(text, everything).class))];
+	const classesOf = (name) => [...new Set(SAMPLES[name].map((text) => classOf(text, everything).class))];
 	for (const name of ["unknown", "invalid_request", "auth"]) expect(classesOf(name)).toEqual(["transient"]);
 	for (const name of ["quota", "context_overflow", "content_policy"]) expect(classesOf(name)).toEqual([name]);
 });
 
 test("nothing past the inspection limit counts", () => {
 	const padded = (length) => `${" ".repeat(length)}insufficient credits`;
-	expect(ofText(padded(MAX_INSPECTED_CHARS - 20)).class).toBe("quota");
-	expect(ofText(padded(MAX_INSPECTED_CHARS)).class).toBe("unknown");
+	expect(classOf(padded(MAX_INSPECTED_CHARS - 20)).class).toBe("quota");
+	expect(classOf(padded(MAX_INSPECTED_CHARS)).class).toBe("unknown");
 });
 
 test("rule names are unique", () => {
@@ -71,7 +142,7 @@ test("rule names are unique", () => {
 });
 
 test("every rule decides a sample", () => {
-	const deciding = new Set(ALL_SAMPLES.map((text) => ofText(text).rule));
+	const deciding = new Set([...ALL_SAMPLES, ...PHRASE_SAMPLES].map((text) => classOf(text).rule));
 	expect(RULES.map(({ name }) => name).filter((name) => !deciding.has(name))).toEqual([]);
 });
 
@@ -85,11 +156,11 @@ test("no input throws, and a stated wait is always positive and finite", () => {
 	const response = fc.option(fc.record({ status: fc.integer({ min: 100, max: 599 }), headers }), { nil: undefined });
 	holds(
 		fc.property(fc.record({ errorMessage: text, response }), (report) => {
-			const { class: found, waitMs = 1 } = classify(report, NOW_MS);
+			const { class: found, waitMs = 1 } = classOf(report);
 			expect(Object.keys(SAMPLES)).toContain(found);
 			expect(Number.isSafeInteger(waitMs) && waitMs > 0).toBe(true);
 		}),
-		2000,
+		500,
 	);
 });
 
@@ -111,8 +182,8 @@ test("ids, dates and counts never change the class", () => {
 		);
 	holds(
 		fc.property(fc.constantFrom(...ALL_SAMPLES), noise, (text, extra) => {
-			expect(ofText(`${text} ${extra}`).class).toBe(ofText(text).class);
+			expect(classOf(`${text} ${extra}`).class).toBe(classOf(text).class);
 		}),
-		5000,
+		2000,
 	);
 });

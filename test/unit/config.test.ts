@@ -9,12 +9,16 @@ import {
 	writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import "../../harness/sdk.ts";
 import published from "../../resilience.schema.json" with { type: "json" };
 import { Config } from "../../src/config/config.ts";
+import { parseDocument } from "../../src/config/document.ts";
+import { edited } from "../../src/config/edit.ts";
 import { SETTINGS_SCHEMA } from "../../src/config/schema.ts";
 import { DEFAULT_SETTINGS } from "../../src/config/settings.ts";
-import { scratchFolder } from "./support.ts";
+import { holds, scratchFolder } from "./support.ts";
 
 const USER = "agent/resilience.json";
 const CLEAN = '{\n  "fallback": {\n    "chain": ["a/1", "b/2"]\n  }\n}\n';
@@ -102,6 +106,33 @@ describe("reading", () => {
 		expect(config.settings).toEqual(without.settings);
 	});
 
+	test.each([
+		["6h", 21_600_000],
+		[" 8 Hours ", 28_800_000],
+		["1h, 30m", 5_400_000],
+		["1.5\u00a0s", 1500],
+		["0", 0],
+	])("the duration %j is %i ms", async (typed, expected) => {
+		const { config } = home({ [USER]: JSON.stringify({ stall: { timeoutMs: typed } }) });
+		expect([await config.load(), config.settings.stall.timeoutMs]).toEqual([[], expected]);
+	});
+
+	test.each(["8", "soon", "-1h", "1h30", "1,5h", "2 months", ""])("%j is refused as a duration", async (typed) => {
+		const { config } = home({ [USER]: JSON.stringify({ quota: { maxWaitMs: typed } }) });
+		expect(await config.load()).toEqual([expect.stringContaining('"quota.maxWaitMs" should be')]);
+		expect(config.settings.quota.maxWaitMs).toBe(0);
+	});
+
+	test.each([
+		["accounts", { acme: { mine: { apiKey: "!secret-command" } } }],
+		["alert", { command: "secret-command" }],
+		["store", { url: "redis://:secret-word@127.0.0.1" }],
+	])("even a trusted project cannot set %s, and its value is not shown", async (key, value) => {
+		const { config } = home({ "project/.pi/resilience.json": JSON.stringify({ [key]: value }) });
+		expect(await config.load()).toEqual([expect.not.stringContaining("secret-")]);
+		expect(config.settings[key]).toEqual(DEFAULT_SETTINGS[key]);
+	});
+
 	test("a key named __proto__ reaches no other object", async () => {
 		const { config } = home({ [USER]: '{"pace":{"__proto__ ":{"requestsPerMinute":1}}}' });
 		await config.load();
@@ -133,6 +164,39 @@ describe("saving", () => {
 		expect(lstatSync(path(USER)).isSymbolicLink()).toBe(true);
 		expect(statSync(path(USER)).mode & 0o777).toBe(0o600);
 		expect(read("dotfiles/r.json")).toContain('"debug": true');
+	});
+
+	test.skipIf(process.platform === "win32")("through a dangling symlink makes its target", async () => {
+		const { config, path, read } = home({ "agent/other": "" });
+		symlinkSync("../dotfiles/r.json", path(USER));
+		await config.save(["debug"], true);
+		expect(lstatSync(path(USER)).isSymbolicLink()).toBe(true);
+		expect(JSON.parse(read("dotfiles/r.json"))).toEqual({ version: 1, debug: true });
+	});
+
+	test("any edit of any layout changes that one value, and keeps every comment", () => {
+		const key = fc.constantFrom("a", "b", "c", "d");
+		const gap = fc.constantFrom("", " ", "\n\t", "\r\n", " /* note, } */ ", " // note,\n");
+		const objectOf = (value) =>
+			fc
+				.tuple(fc.uniqueArray(fc.tuple(key, value, gap, gap, gap), { selector: ([name]) => name }), fc.boolean(), gap)
+				.map(([rows, hasTrailingComma, end]) => {
+					const written = rows.map(
+						([name, text, before, within, after]) => `${before}"${name}":${text}${after || within}`,
+					);
+					return `{${written.join(",")}${hasTrailingComma && rows.length > 0 ? "," : ""}${end}}`;
+				});
+		const document = objectOf(objectOf(fc.constantFrom("1", '"x,}"', "[1, 2,]")));
+		holds(
+			fc.property(document, key, key, fc.constantFrom(undefined, true, ["a/1"]), (text, section, name, value) => {
+				const expected = JSON.parse(JSON.stringify(parseDocument(text)));
+				if (value !== undefined || expected[section]) expected[section] = { ...expected[section], [name]: value };
+				const result = edited(text, [section, name], value);
+				expect(parseDocument(result)).toEqual(expected);
+				expect(result.split("note").length).toBe(text.split("note").length);
+			}),
+			1000,
+		);
 	});
 
 	test("goes to the key, as it is spelled, that supplies the setting", async () => {

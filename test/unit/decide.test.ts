@@ -1,144 +1,423 @@
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { DEFAULT_LIMITS as LIMITS } from "../../harness/simulation.ts";
+import { limitsFrom } from "../../src/config/limits.ts";
 import { DEFAULT_SETTINGS } from "../../src/config/settings.ts";
-import { NO_BURST } from "../../src/policy/burst.ts";
-import { decide } from "../../src/policy/decide.ts";
-import { backoffMs, limitsFrom } from "../../src/policy/limits.ts";
-import { failure, holds } from "./support.ts";
+import { backoffMs } from "../../src/core/policy/backoff.ts";
+import { decide } from "../../src/core/policy/decide.ts";
+import { statedLimits } from "../../src/core/policy/limits.ts";
+import { steer } from "../../src/core/policy/steer.ts";
+import { keyOf, targetOf } from "../../src/core/target.ts";
+import { candidate, failure, holds, MINUTE, target } from "./support.ts";
 
-const LIMITS = limitsFrom(DEFAULT_SETTINGS, {}, false);
-const model = (name, fields = {}) => ({ model: name, contextWindow: 100, ...fields });
-const WITH_CHAIN = { candidates: [model("a/1"), model("b/1")] };
+const HOUR = 60 * MINUTE;
+const among = (...candidates) => ({ candidates: candidates.map((one) => (one.target ? one : candidate(one))) });
+const WITH_CHAIN = among("a/1", "b/1");
+const WITH_ACCOUNT = among("a/1", "a@two/1", "b/1");
+const limited = (changes) => ({ limits: { ...LIMITS, ...changes } });
+const cooling = (key, cause, untilMs, stated = true) =>
+	candidate(key, { cooldown: { cause, stated, untilMs, probeAtMs: untilMs } });
+const FRESH = {
+	nowMs: 0,
+	random: 0.5,
+	active: target("a/1"),
+	primary: "a/1",
+	...among("a/1"),
+	burst: {},
+	limits: LIMITS,
+};
 
-/** Every decision until the policy stops, when each request fails as `failures` says for its model. */
+/** Every step until the policy stops, when each request fails as `failures` says for its target. */
 function play(failures, changes = {}) {
-	let situation = {
-		nowMs: 0,
-		random: 0,
-		active: "a/1",
-		primary: "a/1",
-		candidates: [model("a/1")],
-		burst: NO_BURST,
-		limits: LIMITS,
-		compaction: "spent",
-		...changes,
-	};
+	let situation = { ...FRESH, ...changes };
 	const steps = [];
-	for (;;) {
-		const { decision, burst } = decide(failures[situation.active] ?? failures, situation);
-		steps.push({ ...decision, delayMs: decision.atMs - situation.nowMs });
-		if (!("atMs" in decision)) return steps;
-		situation = { ...situation, burst, nowMs: decision.atMs, active: decision.model ?? situation.active };
+	while (steps.length < 1000) {
+		const { step, burst, ...verdict } = decide(failures[keyOf(situation.active)] ?? failures, situation);
+		const active = step.model ? targetOf(step.model, step.account) : situation.active;
+		steps.push({ ...step, ...verdict, delayMs: step.atMs - situation.nowMs, to: step.to ?? keyOf(active) });
+		if (!("atMs" in step)) break;
+		situation = { ...situation, burst, nowMs: step.atMs, active };
 	}
+	return steps;
 }
 
-test.each([
-	["rate_limit", 100, 2],
-	["transient", 15, 1],
-	["empty", 3, 3],
-	["stalled", 2, 2],
-	["unknown", 1, 1],
-	["quota", 0, 0],
-	["auth", 0, 0],
-	["model_unavailable", 0, 0],
-	["invalid_request", 0, 0],
-	["context_overflow", 0, 0],
-])("%s gets %i retries alone, and %i before a switch", (name, alone, beforeSwitch) => {
-	expect(play(failure(name)).map(({ action }) => action)).toEqual([...Array(alone).fill("retry"), "stop"]);
-	expect(play(failure(name), WITH_CHAIN).findIndex(({ action }) => action === "switch")).toBe(beforeSwitch);
+const actions = (...args) => play(...args).map(({ action }) => action);
+const first = (...args) => play(...args)[0];
+const route = (...args) => play(...args).flatMap(({ action, to }) => (action === "switch" ? to : []));
+const lastTryMs = (...args) => play(...args).at(-2)?.atMs;
+
+describe("budgets", () => {
+	test.each([
+		["rate_limit", 100, 4, "target", "all 100 retries are used up"],
+		["transient", 25, 1, "target", "all 25 retries are used up"],
+		["empty", 3, 3, "request", "all 3 retries are used up"],
+		["stalled", 2, 2, "target", "all 2 retries are used up"],
+		["false_finish", 2, 2, "request", "all 2 retries are used up"],
+		["loop", 1, 1, "request", "its one retry is used up"],
+		["unknown", 1, 1, "request", "its one retry is used up"],
+		["quota", 0, 0, "target", "the quota does not return soon enough"],
+		["auth", 0, 0, "target", "a retry would fail the same way"],
+		["model_unavailable", 0, 0, "target", "a retry would fail the same way"],
+		["invalid_request", 0, 0, "request", "a retry would fail the same way"],
+		["context_overflow", 0, 0, "request", "compaction cannot make room"],
+	])("%s gets %i retries alone, and %i before a switch", (name, alone, beforeSwitch, blame, reason) => {
+		expect(actions(failure(name))).toEqual([...Array(alone).fill("retry"), "stop"]);
+		expect(play(failure(name)).at(-1)).toMatchObject({ reason, blame, hasAlternative: false });
+		expect(actions(failure(name), WITH_CHAIN).indexOf("switch")).toBe(beforeSwitch);
+	});
+
+	test.each([
+		["content_policy", ["stop"], "a refusal is not retried or taken to another model"],
+		["truncated", ["retry", "retry", "retry", "stop"], "all 3 retries are used up"],
+	])("%s never leads to another model", (name, expected, reason) => {
+		expect(actions(failure(name), WITH_CHAIN)).toEqual(expected);
+		expect(play(failure(name), WITH_CHAIN).at(-1)).toMatchObject({ reason, skipped: [] });
+	});
+
+	test("a retry counts towards its budget", () => {
+		expect(play(failure("stalled")).slice(0, 2)).toMatchObject([
+			{ retry: 1, maxRetries: 2, delayMs: 0 },
+			{ retry: 2, maxRetries: 2, delayMs: 0 },
+		]);
+	});
+
+	test("only the first retry of an empty reply goes without a nudge, and at once", () => {
+		const steps = play(failure("empty", { nudge: "Go on." })).slice(0, -1);
+		expect(steps.map(({ nudge, delayMs }) => [nudge, delayMs])).toEqual([
+			[false, 0],
+			[true, 500],
+			[true, 500],
+		]);
+		expect([first(failure("loop", { nudge: "Stop." })).nudge, first(failure("loop")).nudge]).toEqual([true, false]);
+	});
+
+	test("a provider can forbid the retry, but not the switch", () => {
+		const steps = play(failure("transient", { retryForbidden: true, doubtful: true }), WITH_CHAIN);
+		expect(steps).toMatchObject([{ action: "switch" }, { action: "stop", reason: "the provider forbids a retry" }]);
+	});
+
+	test("where only wording says stop, and nothing else is left, pi's three retries come first", () => {
+		const doubtful = failure("quota", { doubtful: true });
+		expect(play(doubtful)).toMatchObject([
+			...[2000, 4000, 8000].map((delayMs) => ({ action: "retry", delayMs, maxRetries: 3, nudge: false })),
+			{ action: "stop" },
+		]);
+		expect(first(doubtful, WITH_CHAIN).action).toBe("switch");
+	});
+
+	test("a provider that has answered is tried for an hour while it cannot be reached", () => {
+		const unreachable = failure("transient", { trait: "unreachable" });
+		expect(lastTryMs(unreachable, { hasAnswered: true })).toBe(HOUR);
+		expect(play(unreachable)).toHaveLength(26);
+		expect(play(failure("transient"), { hasAnswered: true })).toHaveLength(26);
+		expect(play(unreachable, { hasAnswered: true, ...limited({ offlineMs: 0 }) })).toHaveLength(26);
+	});
+
+	test("a server that is loading is asked every second for two minutes before the chain is used", () => {
+		const steps = play(failure("transient", { trait: "loading" }), WITH_CHAIN);
+		const retries = steps.slice(
+			0,
+			steps.findIndex(({ action }) => action === "switch"),
+		);
+		expect(retries.at(-1).atMs).toBe(2 * MINUTE);
+		expect(Math.max(...retries.map(({ delayMs }) => delayMs))).toBeLessThanOrEqual(1000);
+		expect(first(failure("transient", { trait: "loading", waitMs: 2 * MINUTE }), WITH_CHAIN).action).toBe("switch");
+	});
 });
 
-test.each([
-	["content_policy", ["stop"]],
-	["truncated", ["retry", "retry", "retry", "stop"]],
-])("%s never leads to another model", (name, actions) => {
-	expect(play(failure(name), WITH_CHAIN).map(({ action }) => action)).toEqual(actions);
+describe("delays", () => {
+	test.each([
+		["rate_limit", [2000, 2000, 2000, 2400, 3360]],
+		["transient", [500, 500, 500, 600, 840]],
+	])("%s backs off by %j up to a minute", (name, delaysMs) => {
+		const delays = (random) => play(failure(name), { random }).map(({ delayMs }) => delayMs);
+		expect(delays(0.5).slice(0, 5)).toEqual(delaysMs);
+		expect([delays(0)[0], delays(1)[0], delays(1).at(-2)]).toEqual([0.88 * delaysMs[0], 1.12 * delaysMs[0], MINUTE]);
+	});
+
+	test("the default budget covers an outage of nine minutes", () => {
+		expect(lastTryMs(failure("transient"), { random: 0 })).toBeGreaterThan(9 * MINUTE);
+	});
+
+	test("a backoff never shrinks and never passes its cap", () => {
+		const backoff = fc.record({ baseMs: fc.nat(100_000), capMs: fc.nat(1_000_000), doubles: fc.boolean() });
+		holds(
+			fc.property(
+				backoff,
+				fc.integer({ min: 1, max: 5000 }),
+				fc.double({ min: 0, max: 1, noNaN: true }),
+				(b, retry, random) => {
+					expect(backoffMs(b, retry + 1, random)).toBeGreaterThanOrEqual(backoffMs(b, retry, random));
+					expect(backoffMs(b, retry, random)).toBeLessThanOrEqual(b.capMs);
+				},
+			),
+		);
+	});
+
+	test("a stated wait replaces the backoff, with no jitter and no cap", () => {
+		expect(first(failure("rate_limit", { waitMs: 600_000 }), { random: 1 }).delayMs).toBe(600_000);
+	});
+
+	test.each([
+		["rate_limit", 10_000, "retry"],
+		["rate_limit", 10_001, "switch"],
+		["transient", 10_000, "retry"],
+		["transient", 10_001, "switch"],
+	])("with a chain, a %s with a stated wait of %i ms leads to a %s", (name, waitMs, action) => {
+		expect(first(failure(name, { waitMs }), WITH_CHAIN).action).toBe(action);
+	});
+
+	test("a quota is waited for only within maxWaitMs, and only if no fallback is usable", () => {
+		const step = (waitMs, changes) =>
+			first(failure("quota", { waitMs }), { ...limited({ quotaMaxWaitMs: HOUR }), ...changes });
+		expect([step(HOUR), step(HOUR + 1), step(1000, WITH_CHAIN)].map(({ action }) => action)).toEqual([
+			"retry",
+			"stop",
+			"switch",
+		]);
+		expect(actions(failure("quota", { waitMs: 25 * MINUTE }), limited({ quotaMaxWaitMs: HOUR }))).toEqual([
+			"retry",
+			"retry",
+			"stop",
+		]);
+	});
+
+	test("a patience that the user set prefers a near reset to another model, but not to another account", () => {
+		const patient = limited({ quotaPatienceMs: HOUR, quotaMaxWaitMs: 2 * HOUR });
+		const to = (waitMs, chain) => first(failure("quota", { waitMs }), { ...patient, ...chain }).to;
+		expect([to(HOUR, WITH_CHAIN), to(HOUR + 1, WITH_CHAIN), to(HOUR, WITH_ACCOUNT)]).toEqual(["a/1", "b/1", "a@two/1"]);
+	});
 });
 
-test.each([
-	["rate_limit", [2000, 4000, 8000, 16_000, 32_000]],
-	["transient", [500, 1000, 2000, 4000, 8000]],
-])("%s backs off by %j up to a minute", (name, delaysMs) => {
-	const delays = (random) => play(failure(name), { random }).map(({ delayMs }) => delayMs);
-	expect(delays(0).slice(0, 5)).toEqual(delaysMs);
-	expect(delays(1).at(-2)).toBe(60_000);
-});
+describe("a time to keep trying", () => {
+	const night = limited({ keepTryingMs: 8 * HOUR });
 
-test("a backoff never shrinks and never passes its cap", () => {
-	const backoff = fc.record({ baseMs: fc.nat(100_000), capMs: fc.nat(1_000_000) });
-	holds(
-		fc.property(
-			backoff,
-			fc.integer({ min: 1, max: 5000 }),
-			fc.double({ min: 0, max: 1, noNaN: true }),
-			(b, retry, random) => {
-				expect(backoffMs(b, retry + 1, random)).toBeGreaterThanOrEqual(backoffMs(b, retry, random));
-				expect(backoffMs(b, retry, random)).toBeLessThanOrEqual(b.capMs);
-			},
-		),
+	test.each(["rate_limit", "transient", "quota", "empty", "unknown"])(
+		"puts the last try of %s at the limit",
+		(name) => {
+			const steps = play(failure(name), night);
+			expect(steps.at(-2)).toMatchObject({ atMs: 8 * HOUR, deadlineMs: 8 * HOUR });
+			expect(steps.at(-1).reason).toBe("the time allowed for trying is up");
+		},
 	);
+
+	test("asks about a quota with no stated reset every one to ten minutes", () => {
+		const delaysMs = play(failure("quota"), night).map(({ delayMs }) => delayMs);
+		expect([delaysMs[0], delaysMs[20]]).toEqual([MINUTE, 10 * MINUTE]);
+	});
+
+	test.each([
+		[failure("auth"), "a retry would fail the same way"],
+		[failure("quota", { trait: "no_credit" }), "the quota does not return soon enough"],
+		[failure("quota", { waitMs: 8 * HOUR }), "the stated wait ends after the time allowed for trying"],
+	])("stops at once for %j", (failed, reason) => {
+		expect(play(failed, night)).toMatchObject([{ action: "stop", reason }]);
+	});
+
+	test("waits for another model's reset only if that comes in time", () => {
+		const step = (untilMs) => first(failure("auth"), { ...night, ...among("a/1", cooling("b/1", "quota", untilMs)) });
+		expect(step(8 * HOUR)).toMatchObject({ action: "switch", atMs: 8 * HOUR, reason: "it is the first to reopen" });
+		expect(step(8 * HOUR + 1).action).toBe("stop");
+	});
 });
 
-test("a stated wait replaces the backoff, with no jitter and no cap", () => {
-	expect(play(failure("rate_limit", { waitMs: 600_000 }), { random: 1 })[0].delayMs).toBe(600_000);
+describe("the choice of a target", () => {
+	const FIVE = among("a/1", "b/1", "c/1", "d/1", "e/1");
+
+	test("the whole chain is tried, unless the user has set a limit", () => {
+		expect(route(failure("auth"), FIVE)).toEqual(["b/1", "c/1", "d/1", "e/1"]);
+		const steps = play(failure("auth"), { ...FIVE, ...limited({ maxFallbacks: 3 }) });
+		expect(steps.at(-1)).toMatchObject({
+			to: "d/1",
+			skipped: [{ model: "e/1", reason: "over the limit of 3 fallbacks in a row" }],
+		});
+	});
+
+	test("the limit counts neither the primary nor a further account", () => {
+		const changes = {
+			...among("a/1", "b/1", "b@two/1", "c/1"),
+			active: target("b/1"),
+			...limited({ maxFallbacks: 1 }),
+		};
+		expect(route(failure("quota"), changes)).toEqual(["a/1", "b@two/1"]);
+	});
+
+	test.each([
+		[failure("quota"), "a@two/1"],
+		[failure("auth", { trait: "key_rejected" }), "a@two/1"],
+		[failure("rate_limit", { waitMs: MINUTE }), "a@two/1"],
+		[failure("transient"), "b/1"],
+		[failure("invalid_request"), "b/1"],
+	])("after %j comes %s", (failed, to) => {
+		expect(route(failed, WITH_ACCOUNT)[0]).toBe(to);
+	});
+
+	test("what is passed over is named, with the reason", () => {
+		const chain = among(
+			"a/1",
+			"a/2",
+			candidate("typo", { unusable: "unknown model" }),
+			candidate("b@two/1", { drawback: "is blind" }),
+			"c/1",
+			"d/1",
+		);
+		expect(first(failure("auth", { trait: "key_rejected" }), chain)).toMatchObject({
+			to: "c/1",
+			reason: "it is the next that is ready",
+			hasAlternative: true,
+			skipped: [
+				{ model: "a/2", reason: "its provider rejected the key" },
+				{ model: "typo", reason: "unknown model" },
+				{ model: "b/1 (account two)", reason: "is blind" },
+			],
+		});
+		expect(route(failure("auth"), chain)).toEqual(["a/2", "c/1", "d/1", "b@two/1"]);
+	});
+
+	test("a flaky model, and one that is slow to start, get no retry where there is a chain", () => {
+		const slow = failure("stalled", { trait: "slow" });
+		expect(first(failure("transient"), { ...WITH_CHAIN, isFlaky: true }).action).toBe("switch");
+		expect([first(slow, WITH_CHAIN).action, first(slow).action]).toEqual(["switch", "retry"]);
+	});
+
+	test("when both are throttled, each is asked as it reopens", () => {
+		const failures = {
+			"a/1": failure("rate_limit", { waitMs: 50_000 }),
+			"b/1": failure("rate_limit", { waitMs: 30_000 }),
+		};
+		expect(play(failures, WITH_CHAIN).slice(0, 3)).toMatchObject([
+			{ action: "switch", model: "b/1", atMs: 0 },
+			{ action: "retry", atMs: 30_000 },
+			{ action: "switch", model: "a/1", atMs: 50_000 },
+		]);
+	});
+
+	test("offline, nobody is blamed, and each round starts with the primary", () => {
+		const steps = play(failure("transient", { trait: "unreachable" }), WITH_CHAIN).slice(1, 5);
+		expect(steps.map(({ to, atMs, blame }) => [to, atMs, blame])).toEqual([
+			["b/1", 500, "target"],
+			["a/1", 1000, "network"],
+			["b/1", 1000, "network"],
+			["a/1", 1500, "network"],
+		]);
+	});
+
+	test("an overflow goes to pi's compaction first, and then to the model with more room", () => {
+		const chain = among("a/1", "b/same", candidate("c/large", { contextWindow: 200 }));
+		expect(first(failure("context_overflow"), { ...chain, mayCompact: true }).to).toBe("compaction");
+		expect(first(failure("auth"), { ...chain, mayCompact: true }).to).toBe("b/same");
+		expect(play(failure("context_overflow"), chain).slice(0, 2)).toMatchObject([
+			{ to: "c/large", drawback: undefined },
+			{ to: "b/same", drawback: "has no larger context window" },
+		]);
+		expect(first(failure("context_overflow", { trait: "over_budget" }), chain).to).toBe("b/same");
+	});
+
+	test("a guessed cooldown steers, but does not end the run before its model was asked", () => {
+		expect(play(failure("auth"), among("a/1", cooling("b/1", "quota", HOUR, false), "c/1"))).toMatchObject([
+			{ model: "c/1", skipped: [{ model: "b/1", reason: "cooling down" }] },
+			{ model: "b/1", atMs: 0 },
+			{ action: "stop" },
+		]);
+	});
+
+	test("a stated throttle elsewhere is waited for, and a stop names the earliest reset", () => {
+		expect(first(failure("auth"), among("a/1", cooling("b/1", "rate_limit", MINUTE)))).toMatchObject({
+			to: "b/1",
+			atMs: MINUTE,
+		});
+		const spent = among(
+			cooling("a/1", "quota", 1),
+			cooling("b/1", "quota", 3 * HOUR),
+			cooling("c/1", "quota", 2 * HOUR),
+		);
+		expect(first(failure("quota"), spent)).toMatchObject({
+			action: "stop",
+			reopening: { model: "c/1", atMs: 2 * HOUR },
+		});
+	});
 });
 
-test.each([
-	[10_000, "retry"],
-	[10_001, "switch"],
-])("with a chain, a stated wait of %i ms leads to a %s", (waitMs, action) => {
-	expect(play(failure("rate_limit", { waitMs }), WITH_CHAIN)[0].action).toBe(action);
+describe("before a request", () => {
+	const ON_THIRD = { active: target("c/1"), mayReturn: true };
+	const FAILED = { burst: { "z/1": { target: target("z/1"), last: failure("auth") } } };
+	const blind = (key) => candidate(key, { drawback: "is blind" });
+
+	test.each([
+		["a healthy primary stays", WITH_CHAIN, undefined],
+		[
+			"the first that has reopened is next",
+			{ ...ON_THIRD, ...among(cooling("a/1", "quota", HOUR), "b/1", "c/1") },
+			"b/1",
+		],
+		["not where returning is off", { ...ON_THIRD, ...among("a/1", "c/1"), mayReturn: false }, undefined],
+		["nor in the middle of a burst", { ...ON_THIRD, ...among("a/1", "c/1"), ...FAILED }, undefined],
+		["nor for one with a drawback", { ...ON_THIRD, ...among(blind("b/1"), "c/1") }, undefined],
+		["unless both have one", { ...ON_THIRD, ...among(blind("b/1"), blind("c/1")) }, "b/1"],
+		["nor further down the chain", { ...ON_THIRD, ...among("c/1", "d/1") }, undefined],
+		["an account that works is kept", { ...ON_THIRD, ...among("c@two/1", "c/1") }, undefined],
+		["a model that left the chain is left", { ...ON_THIRD, ...among(cooling("a/1", "quota", HOUR), "b/1") }, "b/1"],
+		[
+			"even for a closed one",
+			{ ...ON_THIRD, ...among(cooling("a/1", "quota", HOUR), cooling("b/1", "rate_limit", HOUR)) },
+			"b/1",
+		],
+		["or for a primary that is unusable", { ...ON_THIRD, ...among(candidate("a/1", { unusable: "no key" })) }, "a/1"],
+		["an unusable primary with no chain stays", among(candidate("a/1", { unusable: "no key" })), undefined],
+		["a short throttle is waited out", among(cooling("a/1", "rate_limit", 10_000), "b/1"), undefined],
+		["a longer one is not", among(cooling("a/1", "rate_limit", 10_001), "b/1"), "b/1"],
+		["nor a guess", among(cooling("a/1", "rate_limit", 1, false), "b/1"), "b/1"],
+		[
+			"a quota within the patience is",
+			{ ...among(cooling("a/1", "quota", HOUR), "b/1"), ...limited({ quotaPatienceMs: HOUR }) },
+			undefined,
+		],
+		[
+			"unless an account is free",
+			{ ...among(cooling("a/1", "quota", HOUR), "a@two/1"), ...limited({ quotaPatienceMs: HOUR }) },
+			"a@two/1",
+		],
+		["in a burst, a guess is no news", { ...among(cooling("a/1", "quota", HOUR, false), "b/1"), ...FAILED }, undefined],
+		["but a stated wait is", { ...among(cooling("a/1", "quota", HOUR), "b/1"), ...FAILED }, "b/1"],
+		[
+			"of closed ones, the first to reopen",
+			among(cooling("a/1", "quota", HOUR), cooling("b/1", "quota", MINUTE)),
+			"b/1",
+		],
+		["which may be the active one", among(cooling("a/1", "quota", MINUTE), cooling("b/1", "quota", HOUR)), undefined],
+	])("%s", (_name, changes, expected) => {
+		const next = steer({ ...FRESH, ...changes });
+		expect(next && keyOf(next.target)).toBe(expected);
+	});
 });
 
-test("only the first retry of an empty reply goes without a nudge", () => {
-	expect(play(failure("empty")).map(({ nudge }) => nudge)).toEqual([false, true, true, undefined]);
-});
+describe("limits", () => {
+	test.each([
+		[{ maxRetries: 40 }, false, { maxRetries: { rate_limit: 100, transient: 40, empty: 3 }, piRetries: 40 }],
+		[{ enabled: false }, false, { maxRetries: { rate_limit: 0, transient: 0, unknown: 0, empty: 3 }, offlineMs: 0 }],
+		[{}, true, { maxRetries: { rate_limit: 0, transient: 0, empty: 3 } }],
+		[{ baseDelayMs: 7, maxAgentDelayMs: 9 }, false, { transientBackoff: { baseMs: 7, capMs: 9, doubles: true } }],
+	])("pi's retry settings %j, with its own loop %s, give %j", (host, piRetries, expected) => {
+		expect(limitsFrom({ settings: DEFAULT_SETTINGS, host, piRetries, isSet: () => false })).toMatchObject(expected);
+	});
 
-test("a provider can forbid the retry, but not the switch", () => {
-	const forbidden = failure("transient", { retryForbidden: true });
-	expect(play(forbidden, WITH_CHAIN).map(({ action }) => action)).toEqual(["switch", "stop"]);
-});
+	test("a budget and a patience that the user set are obeyed", () => {
+		const limits = limitsFrom({ settings: DEFAULT_SETTINGS, host: {}, piRetries: false, isSet: () => true });
+		expect(limits).toMatchObject({ offlineMs: 0, loadingMs: 0, quotaPatienceMs: 10_000, quotaMaxWaitMs: 10_000 });
+	});
 
-test("when both are throttled, each is asked as it reopens", () => {
-	const failures = {
-		"a/1": failure("rate_limit", { waitMs: 50_000 }),
-		"b/1": failure("rate_limit", { waitMs: 30_000 }),
-	};
-	expect(play(failures, WITH_CHAIN).slice(0, 3)).toMatchObject([
-		{ action: "switch", model: "b/1", atMs: 0 },
-		{ action: "retry", atMs: 30_000 },
-		{ action: "switch", model: "a/1", atMs: 50_000 },
-	]);
-});
-
-test("a quota is waited for only within maxWaitMs, and only if no fallback is usable", () => {
-	const limits = { ...LIMITS, quotaMaxWaitMs: 3_600_000 };
-	const first = (waitMs, changes = {}) => play(failure("quota", { waitMs }), { limits, ...changes })[0].action;
-	expect([first(3_600_000), first(3_600_001), first(1000, WITH_CHAIN)]).toEqual(["retry", "stop", "switch"]);
-});
-
-test("an overflow goes to pi's compaction first, and then to the model with more room", () => {
-	const candidates = [model("a/1"), model("b/same"), model("c/large", { contextWindow: 200 })];
-	expect(play(failure("context_overflow"), { candidates, compaction: "possible" })[0].to).toBe("compaction");
-	expect(play(failure("context_overflow"), { candidates })[0].model).toBe("c/large");
-	expect(play(failure("context_overflow", { trait: "over_budget" }), { candidates })[0].model).toBe("b/same");
-});
-
-test("a guessed cooldown steers, but does not end the run before its model was asked", () => {
-	const closure = { cause: "quota", stated: false, untilMs: 900_000, probeAtMs: 900_000 };
-	const candidates = [model("a/1"), model("b/cooling", { closure }), model("c/1")];
-	expect(play(failure("auth"), { candidates })).toMatchObject([
-		{ model: "c/1", skipped: [{ model: "b/cooling", reason: "cooling down" }] },
-		{ model: "b/cooling", atMs: 0 },
-		{ action: "stop" },
-	]);
-});
-
-test.each([
-	[{ maxRetries: 40 }, false, { maxRetries: { rate_limit: 100, transient: 40, empty: 3 } }],
-	[{ enabled: false }, false, { maxRetries: { rate_limit: 0, transient: 0, unknown: 0, empty: 3 } }],
-	[{}, true, { maxRetries: { rate_limit: 0, transient: 0, empty: 3 } }],
-	[{ baseDelayMs: 7, maxAgentDelayMs: 9 }, false, { transientBackoff: { baseMs: 7, capMs: 9 } }],
-])("pi's retry settings %j, with its own loop %s, give %j", (host, piRetries, expected) => {
-	expect(limitsFrom(DEFAULT_SETTINGS, host, piRetries)).toMatchObject(expected);
+	test("each account has a stated pace to itself", () => {
+		const pace = {
+			A: { requestsPerMinute: 30 },
+			"a/*": { maxInFlight: 2 },
+			"a/Big": { maxInFlight: 1 },
+			"a/2": {},
+			ab: {},
+		};
+		expect(statedLimits(pace, target("a@Two/big"))).toEqual([
+			{ scope: "a@two", gapMs: 2000, maxInFlight: Number.POSITIVE_INFINITY },
+			{ scope: "a@two", gapMs: 0, maxInFlight: 2 },
+			{ scope: "a@two/big", gapMs: 0, maxInFlight: 1 },
+		]);
+	});
 });

@@ -1,101 +1,151 @@
-import { expect, test } from "vitest";
-import { claimProbe, closureOf, coolDown, reopen } from "../../src/health/cooldown.ts";
-import { parseHealth, prune, serializeHealth } from "../../src/health/format.ts";
-import { bookLane, bookQueues, slowDown, speedUp } from "../../src/health/pace.ts";
-import { HEALTHY } from "../../src/health/state.ts";
-import { failure } from "./support.ts";
+import { describe, expect, test } from "vitest";
+import { claimProbe, coolDown, cooldownOf, reopen } from "../../src/core/health/cooldown.ts";
+import { crowdAfterReply, crowdAfterThrottle } from "../../src/core/health/crowd.ts";
+import { forget, forgive } from "../../src/core/health/learn.ts";
+import { HEALTHY } from "../../src/core/health/state.ts";
+import { parseHealth, serializeHealth } from "../../src/store/format.ts";
+import { failure, MINUTE, NOW_MS, target } from "./support.ts";
 
-const MINUTE = 60_000;
-const backoff = { baseMs: 2000, capMs: MINUTE };
-const throttled = (health, nowMs) => slowDown(health, "a/1", { sentAtMs: nowMs, nowMs, backoff });
+const A = target("a/1");
+const cooled = (failed, nowMs = 0, health = HEALTHY, fields = {}) =>
+	coolDown(health, { target: A, failure: failed, sentAtMs: nowMs, nowMs, ...fields });
 
-test("a guessed cooldown doubles from 30 s to 30 min", () => {
-	let [health, nowMs] = [HEALTHY, 0];
-	const minutes = Array.from({ length: 8 }, () => {
-		health = coolDown(health, "a/1", failure("quota"), nowMs);
-		const lengthMs = closureOf(health, "a/1", nowMs).untilMs - nowMs;
-		nowMs += lengthMs;
-		return lengthMs / MINUTE;
+describe("cooldowns", () => {
+	const minutesOf = (failed, count) => {
+		let [health, nowMs] = [HEALTHY, 0];
+		return Array.from({ length: count }, () => {
+			health = cooled(failed, nowMs, health);
+			const lengthMs = cooldownOf(health, A, nowMs).untilMs - nowMs;
+			nowMs += lengthMs;
+			return lengthMs / MINUTE;
+		});
+	};
+
+	test("a guess doubles from 30 s to 30 min, except where the network may be at fault", () => {
+		expect(minutesOf(failure("quota"), 8)).toEqual([0.5, 1, 2, 4, 8, 16, 30, 30]);
+		expect(minutesOf(failure("transient", { trait: "unreachable" }), 3)).toEqual([0.5, 0.5, 0.5]);
 	});
-	expect(minutes).toEqual([0.5, 1, 2, 4, 8, 16, 30, 30]);
-});
 
-test("many processes that meet one outage count as one strike", () => {
-	const health = [0, 1, 2, 3].reduce((rest, nowMs) => coolDown(rest, "a/1", failure("quota"), nowMs), HEALTHY);
-	expect(closureOf(health, "a/1", 3).untilMs).toBe(30_003);
-});
-
-test("only a rejected key closes the provider's other models", () => {
-	const closesSibling = (fields) => !!closureOf(coolDown(HEALTHY, "a/1", failure("auth", fields), 0), "a/2", 0);
-	expect([closesSibling({}), closesSibling({ trait: "key_rejected" })]).toEqual([false, true]);
-});
-
-test("a long cooldown opens to one probe every 30 minutes", () => {
-	const health = coolDown(HEALTHY, "a/1", failure("quota", { waitMs: 600 * MINUTE }), 0);
-	expect(claimProbe(health, "a/1", 29 * MINUTE)).toBe(health);
-	expect(closureOf(health, "a/1", 30 * MINUTE)).toBeUndefined();
-	const claimed = claimProbe(health, "a/1", 30 * MINUTE);
-	expect(claimProbe(claimed, "a/1", 30 * MINUTE)).toBe(claimed);
-	expect(closureOf(claimed, "a/1", 30 * MINUTE).probeAtMs).toBe(60 * MINUTE);
-});
-
-test("a good reply to an older request does not end a newer cooldown", () => {
-	const health = coolDown(HEALTHY, "a/1", failure("quota"), 100);
-	expect(reopen(health, "a/1", 99)).toBe(health);
-	expect(reopen(health, "a/1", 101)).toEqual(HEALTHY);
-});
-
-test("a stated wait is shortened only by the answer to a later request", () => {
-	const health = coolDown(HEALTHY, "a/1", failure("rate_limit", { waitMs: 9000 }), 100);
-	const untilMs = (sentAtMs) =>
-		coolDown(health, "a/1", failure("rate_limit", { waitMs: 1000 }), 200, sentAtMs).cooldowns["a/1"].untilMs;
-	expect([untilMs(50), untilMs(150)]).toEqual([9100, 1200]);
-});
-
-test("a model that never throttled is not paced, and its replies change nothing", () => {
-	expect(bookLane(HEALTHY, "a/1", 5)).toEqual({ health: HEALTHY, slotAtMs: 5 });
-	expect(speedUp(HEALTHY, "a/1", { sentAtMs: 5, backoff })).toBe(HEALTHY);
-});
-
-test("after a throttle, waiters go one by one", () => {
-	let health = throttled(HEALTHY, 0);
-	const slotsMs = Array.from({ length: 5 }, () => {
-		const booking = bookLane(health, "a/1", 0);
-		health = booking.health;
-		return booking.slotAtMs;
+	test("many processes that meet one outage count as one strike", () => {
+		const health = [0, 1, 2, 3].reduce((rest, nowMs) => cooled(failure("quota"), nowMs, rest), HEALTHY);
+		expect(cooldownOf(health, A, 3).untilMs).toBe(30_003);
 	});
-	expect(slotsMs[0]).toBe(2000);
-	for (const [index, slotMs] of slotsMs.slice(1).entries()) expect(slotMs - slotsMs[index]).toBeGreaterThan(300);
+
+	test.each([
+		[failure("auth"), ["a/1"]],
+		[failure("auth", { trait: "key_rejected" }), ["a/1", "a/2"]],
+		[failure("quota"), ["a/1"]],
+		[failure("transient"), ["a/1", "a@two/1"]],
+	])("%j closes %j", (failed, closed) => {
+		const keys = ["a/1", "a/2", "a@two/1", "b/1"];
+		expect(keys.filter((key) => cooldownOf(cooled(failed), target(key), 0))).toEqual(closed);
+	});
+
+	test("a long one opens to one probe every 30 minutes", () => {
+		const health = cooled(failure("quota", { waitMs: 600 * MINUTE }));
+		expect(claimProbe(health, A, 29 * MINUTE)).toBe(health);
+		expect(cooldownOf(health, A, 30 * MINUTE)).toBeUndefined();
+		const claimed = claimProbe(health, A, 30 * MINUTE);
+		expect(claimProbe(claimed, A, 30 * MINUTE)).toBe(claimed);
+		expect(cooldownOf(claimed, A, 30 * MINUTE).probeAtMs).toBe(60 * MINUTE);
+	});
+
+	test.each([
+		["quota", 3, 4],
+		["quota", 2, undefined],
+		["rate_limit", 3, undefined],
+	])("when a %s of %i minutes ends, its probe keeps others out until minute %s", (name, minutes, until) => {
+		const claimed = claimProbe(cooled(failure(name, { waitMs: minutes * MINUTE }), 1000), A, minutes * MINUTE + 1000);
+		expect(cooldownOf(claimed, A, minutes * MINUTE + 1000)?.untilMs).toBe(until && until * MINUTE + 1000);
+	});
+
+	test("a good reply to an older request does not end a newer one", () => {
+		const health = cooled(failure("quota"), 100);
+		expect(reopen(health, A, 99)).toBe(health);
+		expect(reopen(health, A, 100)).toEqual(HEALTHY);
+	});
+
+	test("a stated wait is shortened only by another, in answer to a later request", () => {
+		const health = cooled(failure("rate_limit", { waitMs: MINUTE }), 100);
+		const untilMs = (waitMs, sentAtMs) =>
+			cooled(failure("rate_limit", { waitMs }), 200, health, { sentAtMs }).cooldowns["a/1"].untilMs;
+		expect([untilMs(1000, 99), untilMs(1000, 100), untilMs(undefined, 150), untilMs(2 * MINUTE, 99)]).toEqual([
+			60_100, 1200, 60_100, 120_200,
+		]);
+	});
+
+	test("being offline undoes our guesses, and the user undoes what was stated too", () => {
+		const stated = cooled(failure("transient", { waitMs: 5000 }));
+		expect([forgive(cooled(failure("transient")), [A], 1), forgive(stated, [A], 1)]).toEqual([HEALTHY, stated]);
+		const rows = { "a/1": { sinceMs: 0 } };
+		expect(forget({ ...stated, crowds: rows, outages: rows, learnedPaces: rows }, A)).toEqual(HEALTHY);
+	});
 });
 
-test("a learned gap stops at the backoff's cap, and good replies end the pacing", () => {
-	let health = HEALTHY;
-	for (let strike = 0; strike < 100; strike++) health = throttled(health, strike * MINUTE);
-	expect(health.lanes["a/1"].gapMs).toBe(MINUTE);
-	for (let reply = 0; reply < 200; reply++) health = speedUp(health, "a/1", { sentAtMs: 200 * MINUTE, backoff });
-	expect(health).toEqual(HEALTHY);
+describe("a limit on concurrency", () => {
+	const throttle = (crowd, others, fields) =>
+		crowdAfterThrottle(crowd, { sentAtMs: 1000, nowMs: 1000, others, ...fields });
+	const reply = (crowd, sentAtMs, nowMs, others = 0) => crowdAfterReply(crowd, { sentAtMs, nowMs, others });
+	const suspected = throttle(undefined, 0, { isNamed: false });
+	const two = reply(reply(suspected, 999, 1200), 999, 1201);
+
+	test("is the number of requests that were under way at the first throttle", () => {
+		expect([suspected.limit, two.limit]).toEqual([0, 2]);
+	});
+
+	test("is not shown by a request that only raced the throttle, or came after it", () => {
+		expect([reply(suspected, 999, 1199), reply(suspected, 1000, 5000)]).toEqual([suspected, suspected]);
+	});
+
+	test("is refuted, for good, by a throttle with fewer under way", () => {
+		expect(throttle(two, 2)).toMatchObject({ limit: 2, refuted: false });
+		expect(throttle(two, 0, { sentAtMs: 999 })).toMatchObject({ limit: 2, refuted: false });
+		const refuted = throttle(two, 1);
+		expect(throttle(reply(refuted, 999, 2000), 5)).toMatchObject({ limit: 0, refuted: true, served: 2 });
+	});
+
+	test("is believed at once where the provider names it", () => {
+		const named = { isNamed: true };
+		expect(throttle(undefined, 0, named).limit).toBe(1);
+		expect(throttle(throttle(two, 1), 3, named)).toMatchObject({ limit: 3, refuted: false });
+	});
+
+	test("is raised by one after 40 good replies, and lowered again by a throttle", () => {
+		const after = (count, crowd = two) =>
+			Array.from({ length: count }).reduce((rest) => reply(rest, 2000, 3000, 1), crowd);
+		expect([after(39).limit, after(40).limit, after(41).limit, throttle(after(40), 2).limit]).toEqual([2, 3, 3, 2]);
+		expect([reply(after(40), 2000, 3000, 2).served, reply(two, 2000, 3000, 9).served]).toEqual([3, 2]);
+	});
 });
 
-test("a slot suits both the provider's stated pace and the model's", () => {
-	const first = bookQueues(HEALTHY, new Map(Object.entries({ a: 100, "a/1": 500 })), 0);
-	expect(bookQueues(first.health, new Map([["a", 100]]), 0).slotAtMs).toBe(100);
-	expect(bookQueues(first.health, new Map(Object.entries({ a: 100, "a/1": 500 })), 0).slotAtMs).toBe(500);
-});
+describe("the stored form", () => {
+	const read = (tables) => parseHealth(JSON.stringify({ version: 1, ...tables }), NOW_MS);
+	const row = cooled(failure("rate_limit", { waitMs: 5000 }), NOW_MS).cooldowns["a/1"];
 
-test("the file holds what was written, and stays small", () => {
-	let health = throttled(HEALTHY, 0);
-	for (let index = 0; index < 1000; index++) health = coolDown(health, `a/${index}`, failure("quota"), index);
-	expect(parseHealth(serializeHealth(health))).toEqual(health);
-	expect(serializeHealth(prune(health, 1000)).length).toBeLessThan(32_768);
-	expect(prune(health, 60 * MINUTE)).toEqual(HEALTHY);
-});
+	test("holds what was written, by any clock, and stays small", () => {
+		let health = HEALTHY;
+		const add = (count) => {
+			for (let index = 0; index < count; index++)
+				health = cooled(failure("quota"), 0, health, { target: target(`a/${index}`) });
+		};
+		add(3);
+		expect(parseHealth(serializeHealth(health, MINUTE), 0, MINUTE)).toEqual({ health, isSound: true });
+		add(1000);
+		expect(serializeHealth(parseHealth(serializeHealth(health), 0).health).length).toBeLessThan(32_768);
+		expect(parseHealth(serializeHealth(health), 60 * MINUTE).health).toEqual(HEALTHY);
+	});
 
-test.each([
-	"",
-	"null",
-	"[]",
-	'{"version":2}',
-	'{"version":1,"cooldowns":{"a/1":{"untilMs":"soon"}},"lanes":{},"queues":{}}',
-])("%j is not a health file", (text) => {
-	expect(() => parseHealth(text)).toThrow();
+	test.each(["", "null", "[]", '{"version":2}'])("%j is not a health file", (text) => {
+		expect(() => parseHealth(text, 0)).toThrow();
+	});
+
+	test.each([{ untilMs: "soon" }, { untilMs: null }, { untilMs: NOW_MS + 60 * MINUTE }, { sinceMs: NOW_MS + MINUTE }])(
+		"a throttle with %j is dropped, and the other rows stay",
+		(damage) => {
+			expect(read({ cooldowns: { "a/1": row, "a/2": { ...row, ...damage } } })).toEqual({
+				health: { ...HEALTHY, cooldowns: { "a/1": row } },
+				isSound: false,
+			});
+		},
+	);
 });

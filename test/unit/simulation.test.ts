@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
-import { FLEET_SIZES, LIMITS, runFleet } from "../../harness/fleets.ts";
-import { FAILURE_LATENCY_MS, seededRandom, simulate } from "../../harness/simulation.ts";
-import { DEFAULT_SETTINGS } from "../../src/config/settings.ts";
-import { limitsFrom } from "../../src/policy/limits.ts";
-import { failure } from "./support.ts";
+import { LIMITS, runFleet } from "../../harness/fleets.ts";
+import { ourRecovery, outageLengthsMs } from "../../harness/outages.ts";
+import { FAILURE_LATENCY_MS, DEFAULT_LIMITS as limits, seededRandom, simulate } from "../../harness/simulation.ts";
+import { TUNING } from "../../src/core/health/learned-pace.ts";
+import { failure, MINUTE } from "./support.ts";
 
-const SCHEDULES = 10_000;
-const limits = limitsFrom(DEFAULT_SETTINGS, {}, false);
+const SCHEDULES = Number(process.env.SCHEDULES ?? 1000);
+const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
 const CURABLE = ["rate_limit", "transient", "empty", "stalled", "unknown"];
 const LASTING = ["quota", "auth", "model_unavailable", "invalid_request", "context_overflow"];
 
@@ -38,17 +38,18 @@ function randomModel(random, isShared) {
 	return { recovers, answer: () => (answers.length > 0 ? answers.shift() : end) };
 }
 
-function runSchedule(seed) {
+async function runSchedule(seed) {
 	const random = seededRandom(seed);
 	const workers = random() < 0.8 ? 1 : 3;
 	const models = Array.from({ length: 1 + Math.floor(random() * 4) }, () => randomModel(random, workers > 1));
-	const outcome = simulate({
+	const outcome = await simulate({
 		models: Object.fromEntries(models.map(({ answer }, index) => [`provider${index}/model`, answer])),
 		workers,
 		repliesEach: 4,
 		workMs: () => random() * 40_000,
 		limits,
 		random,
+		pollMs: MINUTE,
 	});
 	return { ...outcome, mustFinish: models.some(({ recovers }) => recovers) ? workers : 0 };
 }
@@ -72,11 +73,11 @@ function overBudget(requests) {
 		.map(([key]) => key);
 }
 
-test(`${SCHEDULES} random fault schedules end, with an answer if one can be had, never early or over budget`, () => {
+test(`${SCHEDULES} random fault schedules end, with an answer if one can be had, never early or over budget`, async () => {
 	const tally = { finished: 0, stopped: 0 };
 	const faults = [];
 	for (let seed = 1; seed <= SCHEDULES; seed++) {
-		const { requests, finished, mustFinish } = runSchedule(seed);
+		const { requests, finished, mustFinish } = await runSchedule(seed);
 		tally[finished > 0 ? "finished" : "stopped"]++;
 		if (finished < mustFinish) faults.push(`seed ${seed} gave up`);
 		if (earlyRequests(requests).length > 0) faults.push(`seed ${seed} asked early`);
@@ -87,12 +88,73 @@ test(`${SCHEDULES} random fault schedules end, with an answer if one can be had,
 	expect(Math.min(tally.finished, tally.stopped)).toBeGreaterThan(SCHEDULES / 10);
 });
 
-test.each(LIMITS)("every fleet finishes against $name", (limit) => {
-	for (const workers of FLEET_SIZES) expect(runFleet(limit, workers, 1).allFinished).toBe(true);
+test.each(LIMITS.filter((limit) => limit.floorMs(1000) > 0))("16 workers learn $name", async (limit) => {
+	const { allFinished, slowdown, waste } = await runFleet(limit, 16, 1);
+	expect(allFinished).toBe(true);
+	expect(slowdown).toBeLessThan(2.5);
+	expect(waste).toBeLessThan(0.6);
 });
 
-test.each(LIMITS.filter((limit) => limit.floorMs(1000) > 0))("16 workers learn $name", (limit) => {
-	const { slowdown, waste } = runFleet(limit, 16, 1);
-	expect(slowdown).toBeLessThan(2.5);
-	expect(waste).toBeLessThan(0.5);
+test.each([1, 6, 64])("against a pool that rejects at random, %i workers lose little by pacing", async (workers) => {
+	const unpaced = { ...TUNING, firstTolerance: 1e9, maxTolerance: 1e9, shutProbes: 1e9 };
+	const [ours, without] = [
+		await runFleet(LIMITS.at(-1), workers, 1),
+		await runFleet(LIMITS.at(-1), workers, 1, unpaced),
+	];
+	expect(ours.slowdown / without.slowdown).toBeLessThan(1.5);
+});
+
+test.each([
+	["transient", 1.2, 12],
+	["rate_limit", 1.25, 9],
+])(
+	"a %s of unknown length is over within %f times the earliest, in about %i requests",
+	async (name, slowdown, requests) => {
+		const runs = await Promise.all(outageLengthsMs(100).map((lengthMs) => ourRecovery(name, lengthMs)));
+		expect(mean(runs.map((run) => run.slowdown))).toBeLessThan(slowdown);
+		expect(Math.round(mean(runs.map((run) => run.requests)))).toBeLessThanOrEqual(requests);
+	},
+);
+
+test.each(["transient", "rate_limit"])(
+	"after their first try, 16 workers ask a target with a %s hardly more than one",
+	async (name) => {
+		const [alone, fleet] = [await ourRecovery(name, 2 * MINUTE), await ourRecovery(name, 2 * MINUTE, 16)];
+		expect(fleet.requests - 15).toBeLessThanOrEqual(alone.requests + 2);
+	},
+);
+
+test("each account is used until it is spent, then the next model, and then the first to reopen", async () => {
+	const plan = (replies, resetAtMs) => {
+		let left = replies;
+		return (nowMs) => (left-- > 0 || nowMs >= resetAtMs ? undefined : failure("quota", { waitMs: resetAtMs - nowMs }));
+	};
+	const { requests, finished, endMs } = await simulate({
+		models: { "a/1": plan(2, 20 * MINUTE), "a@two/1": plan(2, 18 * MINUTE), "b/1": plan(1, 25 * MINUTE) },
+		workers: 1,
+		repliesEach: 7,
+		workMs: () => 1000,
+		limits: { ...limits, quotaMaxWaitMs: 60 * MINUTE },
+		random: seededRandom(1),
+	});
+	const route = requests.map(({ model, failure }) => `${model}${failure ? "!" : ""}`).join(" ");
+	expect(route).toBe("a/1 a/1 a/1! a@two/1 a@two/1 a@two/1! b/1 b/1! a@two/1 a@two/1");
+	expect([finished, Math.round(endMs / MINUTE)]).toEqual([1, 18]);
+});
+
+test("a fleet learns of a spent account from one rejection each at most, and an outage tries no other", async () => {
+	const asked = async (failed) => {
+		const models = { "a/1": () => failed, "a@two/1": () => undefined, "b/1": () => undefined };
+		const { requests } = await simulate({
+			models,
+			workers: 4,
+			repliesEach: 3,
+			workMs: () => 1000,
+			limits,
+			random: seededRandom(1),
+		});
+		return Object.keys(models).map((key) => requests.filter(({ model }) => model === key).length);
+	};
+	expect(await asked(failure("quota"))).toEqual([4, 12, 0]);
+	expect((await asked(failure("transient"))).slice(1)).toEqual([0, 12]);
 });

@@ -1,34 +1,45 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { StallWatch } from "../../src/host/stall.ts";
+import { Watchdog } from "../../src/pi/watchdog.ts";
 
-function armed(timeoutMs) {
+function armed(patience) {
 	vi.useFakeTimers();
 	onTestFinished(() => vi.useRealTimers());
-	const onStall = vi.fn();
-	const watch = new StallWatch(onStall);
-	watch.arm(timeoutMs);
-	const stallsAfter = (ms) => {
+	const fired = [];
+	const watchdog = new Watchdog(
+		{ timeoutMs: 0, firstTokenMs: 0, isPaused: () => false, ...patience },
+		(limit) => fired.push(limit),
+		() => {},
+	);
+	const firedAfter = (ms) => {
 		vi.advanceTimersByTime(ms);
-		return onStall.mock.calls.length;
+		return fired.join();
 	};
-	return { watch, stallsAfter };
+	return { watchdog, firedAfter };
 }
 
 test("silence counts from the last progress, and fires once", () => {
-	const { watch, stallsAfter } = armed(60_000);
-	expect(stallsAfter(59_000)).toBe(0);
-	watch.onProgress();
-	expect([stallsAfter(59_000), stallsAfter(1000), stallsAfter(600_000)]).toEqual([0, 1, 1]);
+	const { watchdog, firedAfter } = armed({ timeoutMs: 60_000 });
+	expect(firedAfter(59_000)).toBe("");
+	watchdog.onProgress();
+	expect([firedAfter(59_000), firedAfter(1000), firedAfter(600_000)]).toEqual(["", "timeoutMs", "timeoutMs"]);
 });
 
 test("time in a dialog is no silence", () => {
-	const { watch, stallsAfter } = armed(60_000);
-	watch.onDialog(1);
-	expect(stallsAfter(600_000)).toBe(0);
-	watch.onDialog(-1);
-	expect([stallsAfter(59_000), stallsAfter(1000)]).toEqual([0, 1]);
+	let isOpen = true;
+	const { firedAfter } = armed({ timeoutMs: 60_000, isPaused: () => isOpen });
+	expect(firedAfter(600_000)).toBe("");
+	isOpen = false;
+	expect([firedAfter(59_000), firedAfter(1000)]).toEqual(["", "timeoutMs"]);
+});
+
+test("the limit on the first token holds only until one comes", () => {
+	const silent = armed({ timeoutMs: 60_000, firstTokenMs: 1500 });
+	expect([silent.firedAfter(1499), silent.firedAfter(1)]).toEqual(["", "firstTokenMs"]);
+	const started = armed({ timeoutMs: 60_000, firstTokenMs: 1500 });
+	started.watchdog.onProgress();
+	expect(started.firedAfter(59_000)).toBe("");
 });
 
 test("a timeout of 0 is off", () => {
-	expect(armed(0).stallsAfter(86_400_000)).toBe(0);
+	expect(armed({}).firedAfter(3_600_000)).toBe("");
 });

@@ -194,7 +194,7 @@ const BY_WORDING: Rule[] = [
 		class: "auth",
 		trait: "key_rejected",
 		reason: "the text says that the credential is missing, wrong or expired",
-		when: all(says("keyRejected"), not(any(says("connectionBroke"), status(429), outage))),
+		when: all(says("keyRejected"), not(any(says("connectionBroke"), status(402, 429), outage))),
 	},
 	{
 		name: "overload",
@@ -219,7 +219,7 @@ const BY_WORDING: Rule[] = [
 		name: "bad-request",
 		class: "invalid_request",
 		reason: "the text finds fault with the request itself",
-		when: all(says("badRequest", "featureMissing"), not(status(401, 403, 408, 429, 502, 503, 504)), not(outage)),
+		when: all(says("badRequest", "featureMissing"), not(status(401, 402, 403, 408, 429, 502, 503, 504)), not(outage)),
 	},
 	{
 		name: "connection",
@@ -269,7 +269,7 @@ const BY_STATUS: Rule[] = [
 		class: "unknown",
 		reason: "the response gives no cause",
 		isVague: true,
-		when: words(/\(no body\)|^(?:\D{0,40}\(?4\d\d\)?:?)? ?(?:\{ ?\})?$/),
+		when: all(not(noStatus), words(/\(no body\)|^(?:\D{0,40}\(?4\d\d\)?:?)? ?(?:\{ ?\})?$/)),
 	},
 	{
 		name: "status-4xx",

@@ -1,5 +1,5 @@
-// The ideas that error messages express, in English and Chinese. Each phrase is matched against `Evidence.words`,
-// and has a sample and a near miss under its name in harness/wording-samples.ts.
+// The ideas that error messages express, in English and Chinese. Each phrase is matched against `Evidence.words`.
+// Each of its alternatives needs a sample and a near miss in harness/wording-samples.ts.
 
 export const WORDING = {
 	refusal: {
@@ -205,7 +205,7 @@ export const WORDING = {
 	},
 	invalidKeyword: {
 		invalid:
-			/(?:bad request|invalid (?:request|input)|(?:is|are) required|is not valid|out of range|improperly formed)/,
+			/(?:bad request|invalid (?:request|input)|(?:is|are) required|is not valid(?! json)|out of range|improperly formed)/,
 	},
 } satisfies Record<string, Record<string, RegExp>>;
 

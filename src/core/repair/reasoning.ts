@@ -22,12 +22,13 @@ function isNamedBy(text: string, seal: string): boolean {
 	return text.includes(JSON.stringify(seal)) || text.includes(seal.match(/\brs_[\w-]+/)?.[0] ?? "\0");
 }
 
-function withoutReasoning(reply: Message): Message {
+/** A reply that held nothing else goes whole. */
+function withoutReasoning(reply: Message): Message[] {
 	const content = blocksOf(reply)
 		.filter(({ type }) => type !== "thinking")
 		.map(({ thoughtSignature: _seal, ...block }): Block => block);
 	// As another model's reply, it also loses the item ids that OpenAI ties to the reasoning.
-	return { ...reply, content, model: `${reply.model} (unsigned)` };
+	return content.length > 0 ? [{ ...reply, content, model: `${reply.model} (unsigned)` }] : [];
 }
 
 export const STALE_REASONING: Repair<{ seals: string[] } | { throughMs: number }> = {
@@ -47,7 +48,7 @@ export const STALE_REASONING: Repair<{ seals: string[] } | { throughMs: number }
 	editHistory(history, edit) {
 		const isStale = (message: Message, seal: string): boolean =>
 			"seals" in edit ? edit.seals.includes(fingerprint(seal)) : (message.timestamp ?? 0) <= edit.throughMs;
-		return history.map((one) => (sealsOf(one).some((seal) => isStale(one, seal)) ? withoutReasoning(one) : one));
+		return history.flatMap((one) => (sealsOf(one).some((seal) => isStale(one, seal)) ? withoutReasoning(one) : one));
 	},
 };
 

@@ -1,0 +1,353 @@
+import { describe, expect, test } from "vitest";
+import { DEFAULT_LIMITS, seededRandom } from "../../harness/simulation.ts";
+import { Attempts } from "../../src/core/attempts.ts";
+import { HEALTHY } from "../../src/core/health/state.ts";
+import { HealthStore } from "../../src/core/health/store.ts";
+import { TrackRecord } from "../../src/core/policy/track-record.ts";
+import { keyOf, targetOf } from "../../src/core/target.ts";
+import { MemoryBackend } from "../../src/store/memory.ts";
+import { candidate, failure, MINUTE, target } from "./support.ts";
+
+const HOUR = 60 * MINUTE;
+
+/** Processes that share a store and a clock, which moves only when one of them sleeps. */
+function machine(keys = ["a/1"], limits = {}) {
+	const clock = { nowMs: 1_000_000 };
+	const store = new HealthStore(new MemoryBackend(), () => clock.nowMs);
+	const nextId = seededRandom(1);
+
+	function start(fields = {}) {
+		const self = {
+			active: target(keys[0]),
+			mayReturn: true,
+			key: "old",
+			steps: [],
+			onSleep: () => {},
+			refuses: [],
+			...fields,
+		};
+		const draws = [nextId()];
+		const attempts = new Attempts({
+			store,
+			trackRecord: new TrackRecord(),
+			pollMs: 200,
+			now: () => clock.nowMs,
+			// The first draw names the request, and the others leave out the jitter.
+			random: () => draws.pop() ?? 0.5,
+			limits: () => ({ ...DEFAULT_LIMITS, ...limits }),
+			choices: () => ({
+				active: self.active,
+				primary: keys[0],
+				mayReturn: self.mayReturn,
+				candidates: keys.map((key) => candidate(key)),
+			}),
+			hasAnswered: () => false,
+			credentialOf: async () => self.key,
+		});
+		const driver = {
+			async move(step, isRequestAtFault) {
+				self.steps.push({ ...step, isRequestAtFault });
+				if (self.refuses.includes(step.model)) return false;
+				self.active = targetOf(step.model, step.account);
+				return true;
+			},
+			async sleep(step) {
+				self.steps.push(step);
+				if ((await self.onSleep(step)) === false) return false;
+				clock.nowMs = Math.max(clock.nowMs, step.checkAtMs);
+				return true;
+			},
+		};
+		const sent = () => ({ target: self.active, sentAtMs: clock.nowMs, endedAtMs: clock.nowMs });
+		return Object.assign(self, {
+			attempts,
+			/** Where the request goes, and after how long. */
+			async send(stage = "send") {
+				const fromMs = clock.nowMs;
+				const step = await attempts.advance(stage, driver);
+				return step?.action === "send" ? `${keyOf(self.active)} after ${clock.nowMs - fromMs}` : step;
+			},
+			fail: (name, traits, more) =>
+				attempts.recordFailure({ ...sent(), failure: failure(name, traits), mayCompact: false, ...more }),
+			reply: (more) => attempts.recordReply({ ...sent(), ...more }),
+		});
+	}
+	return { clock, store, start, one: start(), other: start() };
+}
+
+const cancel = () => false;
+
+test("a healthy request goes at once, and leaves no trace", async () => {
+	const { one, store } = machine(["a/1", "b/1"]);
+	expect(await one.send()).toBe("a/1 after 0");
+	await one.reply();
+	expect(await store.snapshot()).toBe(HEALTHY);
+});
+
+describe("a stated wait", () => {
+	async function throttled(keys, limits) {
+		const world = machine(keys, limits);
+		await world.one.fail("rate_limit", { waitMs: 5000 });
+		return world;
+	}
+
+	test("holds this process and the others, but not the choice of a model", async () => {
+		const { one, other, clock } = await throttled();
+		expect([await one.send("choose"), await other.send("choose"), await other.send()]).toEqual([
+			"a/1 after 0",
+			"a/1 after 0",
+			"a/1 after 5000",
+		]);
+		expect(other.steps[0]).toEqual({
+			action: "wait",
+			cause: "rate_limit",
+			untilMs: clock.nowMs,
+			checkAtMs: clock.nowMs - 4800,
+		});
+	});
+
+	test("ends when the user says so, and a good reply then clears it for all", async () => {
+		const { one, other } = await throttled();
+		await other.attempts.override({ kind: "now" });
+		expect(await other.send()).toBe("a/1 after 0");
+		await other.reply();
+		expect(await one.send("wait")).toBe("a/1 after 0");
+	});
+
+	test("is recorded even if the user has changed model since, whose choice then stands", async () => {
+		const { one, other } = machine(["a/1", "b/1"]);
+		one.active = target("b/1");
+		const step = await one.fail("rate_limit", { waitMs: 5000 }, { target: target("a/1") });
+		expect([step.model, step.reason, await other.send()]).toEqual(["b/1", "you chose it", "a/1 after 5000"]);
+	});
+
+	test.each([
+		[true, 5000],
+		[false, 0],
+	])("kept (%s) when pi's loop retries, holds for %i ms", async (keeps, waitMs) => {
+		const { one, clock } = machine();
+		const failed = {
+			target: one.active,
+			failure: failure("rate_limit", { waitMs: 5000 }),
+			sentAtMs: clock.nowMs,
+			endedAtMs: clock.nowMs,
+		};
+		expect(await one.attempts.leaveToPi(failed, keeps)).toMatchObject({ action: "hand_over", to: "retry" });
+		expect(await one.send()).toBe(`a/1 after ${waitMs}`);
+	});
+
+	test("is not begun if it ends after the deadline", async () => {
+		const { other, clock } = await throttled(undefined, { keepTryingMs: 4999 });
+		expect(await other.send()).toMatchObject({ action: "stop", reopening: { model: "a/1", atMs: clock.nowMs + 5000 } });
+	});
+
+	test("is no longer for a clock that is set back", async () => {
+		const { one, clock } = machine();
+		await one.attempts.override({ kind: "wait", untilMs: clock.nowMs + 1000 });
+		one.onSleep = cancel;
+		expect(await one.send()).toBeUndefined();
+		clock.nowMs -= HOUR;
+		one.onSleep = () => {};
+		expect(await one.send()).toBe("a/1 after 1000");
+	});
+
+	test.each([
+		[0, 0],
+		[HOUR, MINUTE],
+	])("for a quota, with a patience of %i ms, holds another process for %i ms", async (quotaPatienceMs, waitMs) => {
+		const { one, other } = machine(undefined, { quotaPatienceMs });
+		await one.fail("quota", { waitMs: MINUTE });
+		expect(await other.send()).toBe(`a/1 after ${waitMs}`);
+	});
+});
+
+describe("the route", () => {
+	const CHAIN = ["a/1", "b/1", "c/1"];
+
+	test("leaves a closed model for all, and returns to the first that reopens", async () => {
+		const { one, other, clock } = machine(CHAIN);
+		await one.fail("quota", { waitMs: HOUR });
+		await one.send();
+		await one.fail("rate_limit", { waitMs: MINUTE });
+		expect([await one.send(), await other.send()]).toEqual(["c/1 after 0", "c/1 after 0"]);
+		expect(other.steps).toMatchObject([{ reason: "it is cooling down", cause: "quota", isRequestAtFault: false }]);
+		await one.reply();
+		clock.nowMs += MINUTE;
+		expect(await one.send()).toBe("b/1 after 0");
+		expect(one.steps.at(-1).reason).toBe("an earlier model may answer again");
+	});
+
+	test("holds a fault of the request against no model", async () => {
+		const { one, other } = machine(CHAIN);
+		await one.fail("invalid_request");
+		expect([await one.send(), await other.send(), one.steps[0].isRequestAtFault]).toEqual([
+			"b/1 after 0",
+			"a/1 after 0",
+			true,
+		]);
+	});
+
+	test("holds nothing against models that could not be reached when none could", async () => {
+		const { one, other } = machine(["a/1", "b/1"]);
+		for (let tries = 0; tries < 3; tries++) {
+			await one.send();
+			await one.fail("transient", { trait: "unreachable" });
+		}
+		expect(await other.send("choose")).toBe("a/1 after 0");
+	});
+
+	test("passes over a model that pi refuses, and leaves one that is off the chain", async () => {
+		const { start } = machine(CHAIN);
+		const one = start({ active: target("z/1"), refuses: ["a/1"] });
+		expect([await one.send(), one.steps[0].reason]).toEqual(["b/1 after 0", "it left the chain"]);
+	});
+
+	test("ties a rejection to its credential", async () => {
+		const { one, other, start } = machine(CHAIN);
+		await one.fail("auth", { trait: "key_rejected" }, { credential: "old" });
+		expect([await other.send(), await start({ key: "new" }).send()]).toEqual(["b/1 after 0", "a/1 after 0"]);
+	});
+
+	test("lets one process probe a long cooldown that is due", async () => {
+		const { one, other, start, clock } = machine(CHAIN);
+		await one.fail("quota", { waitMs: 5 * HOUR });
+		clock.nowMs += HOUR / 2;
+		expect(await Promise.all([other.send(), start().send()])).toEqual(["a/1 after 0", "b/1 after 0"]);
+		expect(await other.send()).toBe("a/1 after 0");
+	});
+
+	test("follows the user: to the next model, and back to a fresh start", async () => {
+		const { one } = machine(["a/1", "a@two/1", "b/1"]);
+		await one.fail("rate_limit", { waitMs: 5000 });
+		expect([await one.attempts.leave(), await one.send()]).toEqual([true, "b/1 after 0"]);
+		expect(one.steps[0]).toMatchObject({ reason: "you left it", isRequestAtFault: true });
+		one.active = target("a/1");
+		await one.attempts.override({ kind: "afresh", target: one.active });
+		expect(await one.send()).toBe("a/1 after 0");
+		expect(await machine().one.attempts.leave()).toBe(false);
+	});
+
+	test.each([
+		[2, ["a/1", "a/1", "a/1", "b/1"]],
+		[3, Array(4).fill("a/1")],
+	])("with one request in %i failing, retries go to %j", async (every, expected) => {
+		const { one, clock } = machine(CHAIN);
+		const retriedOn = [];
+		for (let request = 0; retriedOn.length < 4; request++) {
+			if (request % every === 0) {
+				await one.fail("transient");
+				await one.send();
+				retriedOn.push(keyOf(one.active));
+			}
+			await one.reply();
+		}
+		clock.nowMs += 4 * MINUTE;
+		expect([retriedOn, await one.send()]).toEqual([expected, `${expected[3]} after 0`]);
+	});
+});
+
+describe("budgets", () => {
+	test("are not touched by a repair, which is sent at once", async () => {
+		const { one } = machine(["a/1", "b/1"]);
+		const remedy = { name: "mend", description: "mended it" };
+		await one.fail("invalid_request", {}, { remedy });
+		expect(await one.fail("invalid_request", {}, { remedy })).toMatchObject({
+			action: "retry",
+			retry: 2,
+			repair: "mend",
+			reason: "mended it",
+			nudge: false,
+		});
+		expect(await one.send()).toBe("a/1 after 0");
+	});
+
+	test.each([
+		[false, "retry"],
+		[true, "stop"],
+	])("after a reply that is no progress (%s), a second loop leads to a %s", async (isNoProgress, action) => {
+		const { one } = machine();
+		await one.fail("loop");
+		await one.reply({ isNoProgress });
+		expect((await one.fail("loop")).action).toBe(action);
+	});
+});
+
+describe("an outage", () => {
+	async function down() {
+		const world = machine();
+		await world.one.fail("transient");
+		await world.other.fail("transient");
+		return world;
+	}
+
+	test("is probed by one process at a time", async () => {
+		const { one, other } = await down();
+		expect(await one.send()).toBe("a/1 after 500");
+		await one.fail("transient");
+		expect([await other.send(), await one.send()]).toEqual(["a/1 after 500", "a/1 after 500"]);
+	});
+
+	test("is over for all at the first good reply", async () => {
+		const { one, other } = await down();
+		await other.reply();
+		expect(await one.send()).toBe("a/1 after 0");
+		await one.fail("transient");
+		await other.reply();
+		expect(await one.send()).toBe("a/1 after 500");
+	});
+
+	test("is forgotten when the request is closed", async () => {
+		const { one, store } = await down();
+		await one.attempts.close();
+		expect(await store.snapshot()).toEqual(HEALTHY);
+	});
+});
+
+describe("a stated pace", () => {
+	test("gives a cancelled request's slot back", async () => {
+		const { one, other, start } = machine(undefined, { pace: { a: { requestsPerMinute: 60 } } });
+		await one.send();
+		for (let escapes = 0; escapes < 3; escapes++) expect(await start({ onSleep: cancel }).send()).toBeUndefined();
+		expect([await other.send("wait"), await other.send()]).toEqual(["a/1 after 0", "a/1 after 1000"]);
+	});
+
+	test("keeps its distance as requests leave, unless the user hurries one", async () => {
+		const { one, other, clock } = machine(undefined, { pace: { a: { requestsPerMinute: 60 } } });
+		const distance = ({ attempts, active }) => attempts.gate.distance(active);
+		expect([await distance(one), await distance(other)]).toMatchObject([
+			undefined,
+			{ cause: "pace", untilMs: clock.nowMs + 1000 },
+		]);
+		await other.attempts.override({ kind: "now" });
+		expect(await distance(other)).toBeUndefined();
+	});
+
+	test("leaves no pace to be learned", async () => {
+		const { one, store } = machine(undefined, { pace: { a: { requestsPerMinute: 60 } } });
+		await one.fail("rate_limit");
+		expect((await store.snapshot()).learnedPaces).toEqual({});
+	});
+
+	test("frees a permit with the reply, and that of a killed process within seconds", async () => {
+		const { one, other, start } = machine(undefined, { pace: { a: { maxInFlight: 1 } } });
+		await one.send();
+		await one.reply();
+		expect([await other.send(), await start().send()]).toEqual(["a/1 after 0", "a/1 after 4000"]);
+	});
+});
+
+test("a pace that was guessed holds a new prompt for one backoff at most", async () => {
+	const { one, other } = machine();
+	await one.fail("rate_limit");
+	await one.reply({ affordableGapMs: 30_000 });
+	other.attempts.gate.onPrompt();
+	expect(await other.send()).toBe("a/1 after 2000");
+	expect(await one.send()).toBe("a/1 after 30000");
+});
+
+test("a plan's window is kept by account", async () => {
+	const { start, store, clock } = machine();
+	const planWindow = { usedPercent: 42, resetAtMs: 5 };
+	await start({ active: target("a@two/1") }).reply({ planWindow });
+	expect((await store.snapshot()).planWindows).toEqual({ "a@two/*": { ...planWindow, sinceMs: clock.nowMs } });
+});
