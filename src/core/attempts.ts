@@ -1,12 +1,12 @@
 import { type Failure, passesWithTime } from "./failure/failure.ts";
 import type { PlanWindow } from "./failure/rate-headers.ts";
 import { Gate } from "./gate.ts";
-import { claimProbe, coolDown } from "./health/cooldown.ts";
+import { claimProbe, coolDown, mustWaitOut } from "./health/cooldown.ts";
 import { type FailureReport, forget, forgive, learnFromFailure, learnFromReply } from "./health/learn.ts";
 import { othersUnderWay } from "./health/queue.ts";
 import { type Health, withRow } from "./health/state.ts";
 import { type Burst, NO_BURST } from "./policy/burst.ts";
-import { alternatives, type Field, firstHealthy, isActive, switchTo } from "./policy/candidates.ts";
+import { alternatives, type Candidate, type Field, firstHealthy, isActive, switchTo } from "./policy/candidates.ts";
 import { deadlineMs, decide, type Verdict } from "./policy/decide.ts";
 import { statedLimits } from "./policy/limits.ts";
 import { backoffFor } from "./policy/retry-delay.ts";
@@ -265,9 +265,10 @@ export class Attempts {
 		const world = this.#world;
 		const choices = world.choices(isSized);
 		const cooled = await withCooldowns(choices.candidates, known ?? (await world.store.snapshot()), world);
-		const candidates = cooled.map((one) =>
-			keyOf(one.target) === this.#probing ? { ...one, cooldown: undefined } : one,
-		);
+		// A wait that is stated while we hold the probe binds us too.
+		const isOpenToUs = ({ target, cooldown }: Candidate): boolean =>
+			keyOf(target) === this.#probing && !!cooldown && !mustWaitOut(cooldown);
+		const candidates = cooled.map((one) => (isOpenToUs(one) ? { ...one, cooldown: undefined } : one));
 		return { ...choices, candidates, nowMs: world.now(), burst: this.#burst, limits: world.limits() };
 	}
 

@@ -216,6 +216,15 @@ describe("the route", () => {
 		expect(await other.send()).toBe("a/1 after 0");
 	});
 
+	test("holds the one that probes to a wait that is stated in the meantime", async () => {
+		const { one, other, clock } = machine();
+		await one.fail("quota", { waitMs: HOUR / 2 });
+		clock.nowMs += HOUR / 2;
+		await other.send("choose");
+		await one.fail("rate_limit", { waitMs: 5000 });
+		expect(await other.send()).toBe("a/1 after 5000");
+	});
+
 	test("follows the user: to the next model, and back to a fresh start", async () => {
 		const { one } = machine(["a/1", "a@two/1", "b/1"]);
 		await one.fail("rate_limit", { waitMs: 5000 });

@@ -6,7 +6,8 @@ import { CODES, STATUS_OF_CODE } from "../../src/core/failure/codes.ts";
 import { MAX_INSPECTED_CHARS } from "../../src/core/failure/evidence.ts";
 import { RULES } from "../../src/core/failure/rules.ts";
 import { UserPatterns } from "../../src/core/failure/user-patterns.ts";
-import { classOf, holds } from "./support.ts";
+import { classOf } from "./class-of.ts";
+import { holds } from "./support.ts";
 
 const ALL_SAMPLES = Object.values(SAMPLES).flat();
 const PHRASE_SAMPLES = Object.values(WORDING_SAMPLES).flatMap(({ pairs }) => pairs.map(([sample]) => sample));

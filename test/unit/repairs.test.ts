@@ -2,7 +2,8 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { blocksOf, callsOf, textOf } from "../../src/core/message.ts";
 import { MAX_REPAIRS_PER_REQUEST, REPAIRS, Treatment } from "../../src/core/repair/repairs.ts";
-import { call, classOf, holds, reply, target, text, user } from "./support.ts";
+import { classOf } from "./class-of.ts";
+import { call, holds, reply, target, text, user } from "./support.ts";
 
 const A = target("a/1");
 const image = (name, chars = 100) => ({

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { affordableGapMs, fullestWindow } from "../../src/core/failure/rate-headers.ts";
-import { classOf, NOW_MS } from "./support.ts";
+import { classOf } from "./class-of.ts";
+import { NOW_MS } from "./support.ts";
 
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
 const waitMs = (errorMessage, headers = {}, status = 429) =>

@@ -3,9 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { onTestFinished } from "vitest";
-import { piReading } from "../../harness/pi-reading.ts";
 import { targetAt } from "../../harness/simulation.ts";
-import { classify } from "../../src/core/failure/classify.ts";
 
 export const NOW_MS = Date.parse("2026-03-10T12:00:00Z");
 
@@ -24,10 +22,6 @@ export const MINUTE = 60_000;
 export const target = targetAt;
 
 export const candidate = (key, fields = {}) => ({ target: target(key), contextWindow: 100, ...fields });
-
-/** The failure for an error's text, or for a whole report. */
-export const classOf = (report, patterns?) =>
-	classify(typeof report === "string" ? { errorMessage: report } : report, NOW_MS, piReading, patterns);
 
 export function scratchFolder() {
 	const folder = mkdtempSync(join(tmpdir(), "pi-resilience-"));

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { WORDING_SAMPLES } from "../../harness/wording-samples.ts";
 import { gatherEvidence } from "../../src/core/failure/evidence.ts";
 import { anyPhraseOf, WORDING } from "../../src/core/failure/wording.ts";
-import { classOf } from "./support.ts";
+import { classOf } from "./class-of.ts";
 
 const wordsOf = (errorMessage) => gatherEvidence({ errorMessage }, 0).words;
 
