@@ -13,6 +13,7 @@ import {
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { text as readText } from "node:stream/consumers";
+import type { Daemon } from "./daemon.ts";
 import { MAX_OUTPUT_TOKENS, Provider, type Received, type Script } from "./provider.ts";
 import { Rpc } from "./rpc.ts";
 import { Screen } from "./screen.ts";
@@ -99,6 +100,7 @@ export class Sandbox {
 	readonly provider: Provider;
 	readonly #setup: Setup;
 	readonly #children: ChildProcess[] = [];
+	readonly #daemons: Daemon[] = [];
 
 	private constructor(setup: Setup, provider: Provider) {
 		this.#setup = setup;
@@ -108,7 +110,7 @@ export class Sandbox {
 	static async create(setup: Setup = {}): Promise<Sandbox> {
 		const sandbox = new Sandbox(setup, await new Provider(setup.models ?? {}).start());
 		mkdirSync(sandbox.path("project"));
-		sandbox.write("agent/models.json", catalog(sandbox.provider.url));
+		sandbox.sendTo(sandbox.provider.url);
 		sandbox.write("agent/settings.json", { quietStartup: true, ...setup.settings });
 		if (setup.resilience) sandbox.write("agent/resilience.json", setup.resilience);
 		for (const [path, content] of Object.entries(setup.files ?? {})) sandbox.write(path, content);
@@ -134,6 +136,17 @@ export class Sandbox {
 			PI_OFFLINE: "1",
 			PI_TELEMETRY: "0",
 		};
+	}
+
+	/** Has pi send its requests to this address, such as a proxy's. */
+	sendTo(url: string): void {
+		this.write("agent/models.json", catalog(url));
+	}
+
+	/** The server ends with the sandbox. */
+	own(daemon: Daemon): Daemon {
+		this.#daemons.push(daemon);
+		return daemon;
 	}
 
 	path(relative: string): string {
@@ -202,6 +215,7 @@ export class Sandbox {
 	async close(): Promise<void> {
 		const running = this.#children.filter((child) => child.exitCode === null && child.signalCode === null);
 		await Promise.all(running.map((child) => child.kill("SIGKILL") && once(child, "exit")));
+		await Promise.all(this.#daemons.map((daemon) => daemon.kill()));
 		this.provider.stop();
 		rmSync(this.home, { recursive: true, force: true, maxRetries: 10 });
 	}

@@ -1,11 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { npmEnvironment, run } from "../../harness/commands.ts";
+import { freePort } from "../../harness/daemon.ts";
 import { blank, DONE, done, noCredit, throttle } from "../../harness/replies.ts";
 import { finished, ROOT } from "../../harness/sandbox.ts";
 import { chain, expectDone, open } from "../support.ts";
@@ -46,10 +46,7 @@ async function expectSurvival(pi, launch = {}) {
 }
 
 async function serveGit(folder: string) {
-	const probe = createServer().listen(0, "127.0.0.1");
-	await once(probe, "listening");
-	const { port } = probe.address();
-	await once(probe.close(), "close");
+	const port = await freePort();
 	const daemon = spawn(join(run("git --exec-path"), "git-daemon"), [
 		...["--verbose", "--export-all", "--listen=127.0.0.1", `--port=${port}`, `--base-path=${folder}`],
 	]);
