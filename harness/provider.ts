@@ -54,9 +54,13 @@ export class Provider {
 		return this;
 	}
 
+	dropConnections(): void {
+		this.#server.closeAllConnections();
+	}
+
 	stop(): void {
 		this.#server.close();
-		this.#server.closeAllConnections();
+		this.dropConnections();
 	}
 
 	async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {

@@ -1,18 +1,31 @@
 // Runs the real pi with this extension against a flaky provider on loopback, in a throwaway home.
 import { once } from "node:events";
-import { blank, noCredit, shell, throttle } from "../harness/replies.ts";
-import { Sandbox } from "../harness/sandbox.ts";
+import type { Received } from "../harness/provider.ts";
+import { blank, httpError, noCredit, type Reply, shell, spentFor, throttle } from "../harness/replies.ts";
+import { API_KEY, Sandbox } from "../harness/sandbox.ts";
 
 const PROMPT = "Check the build, then report.";
+const ANSWER =
+	"The build is fine. On the way I survived a throttle, a rejected request, an empty reply and two spent accounts.";
+
+const ownAccount = [
+	throttle(3),
+	shell("echo compiled"),
+	shell("echo linked"),
+	blank,
+	shell("echo tested"),
+	spentFor(7200),
+];
+const workAccount = [shell("echo packed"), noCredit];
+
+function prime({ key, body, index }: Received): Reply {
+	if (index > 1 && "store" in body) return httpError(400, "Unknown parameter: 'store'.");
+	return (key === API_KEY ? ownAccount : workAccount).shift() ?? noCredit;
+}
 
 const sandbox = await Sandbox.create({
-	resilience: { fallback: { chain: ["bolt/spare"] } },
-	models: {
-		prime: [throttle(3), shell("echo compiled"), blank, shell("echo tested"), noCredit],
-		spare: {
-			text: "The build is fine. On the way I survived a throttle, an empty reply and a provider with no credit.",
-		},
-	},
+	resilience: { fallback: { chain: ["bolt/spare"] }, accounts: { acme: { work: { apiKey: "a-second-key" } } } },
+	models: { prime, spare: { text: ANSWER } },
 });
 const isTerminal = process.stdin.isTTY && process.stdout.isTTY;
 if (isTerminal) console.log("In pi, try Ctrl+O, /fallback and /retry stats. Ctrl+D leaves.");

@@ -40,7 +40,8 @@ export function causeInWords({ class: failureClass, trait, status }: Failure, pr
 export function messageIn(error: string): string {
 	let text = error;
 	for (let inner: string | undefined = error; inner; inner = fieldIn(inner)) text = inner;
-	const title = text.match(/<title>([^<]+)</i)?.[1];
+	// A page's title, or the code of a body that has no sentence.
+	const title = text.match(/<title>([^<]+)</i)?.[1] ?? text.match(/^[\d: ]*\{.*?"(?:code|type)":\s?"(\w+_\w+)"/)?.[1];
 	const bare = oneLine(title ?? text).replace(/^(?:[\w -]{0,40}API error \(\d{3}\):|\d{3}:?) (?!status code)/, "");
 	return bare.length > MAX_MESSAGE_CHARS ? `${bare.slice(0, MAX_MESSAGE_CHARS).toWellFormed()}…` : bare;
 }

@@ -100,3 +100,23 @@ describe.each([
 		expect(pi.read("agent/resilience.json")).toContain("bolt/spare");
 	});
 });
+
+test("release 0.1.0 and this code share an agent folder", async () => {
+	const pi = await open({
+		models: { prime: [throttle(), noCredit], twin: [throttle(), noCredit], spare: done },
+		resilience: { ...chain("spare"), pace: { bolt: { requestsPerMinute: 600 } } },
+	});
+	const old = { extensions: [pi.path("old")] };
+	run(`git archive --prefix=old/ c907953 | tar -x -C "${pi.home}"`, ROOT);
+	run("npm ci --omit=dev --omit=peer", pi.path("old"));
+	const results = [
+		await pi.print("Go.", old),
+		await pi.print("Go."),
+		await pi.print("Go.", { model: "acme/twin" }),
+		await pi.print("Go.", { ...old, model: "acme/twin" }),
+		await pi.print("More.", { ...old, model: null, args: ["--continue"] }),
+	];
+	for (const result of results) expectDone(result);
+	expect(pi.asked.join(" ")).toBe("prime prime spare spare twin twin spare spare spare");
+	expect(results.map(({ stderr }) => stderr).join()).not.toMatch(/health-v1|fault of its own/);
+});

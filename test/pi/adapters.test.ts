@@ -1,6 +1,10 @@
+import { once } from "node:events";
 import { crc32 } from "node:zlib";
-import { describe, expect, test } from "vitest";
-import { open } from "../support.ts";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { WebSocketServer } from "ws";
+import { done, shell, throttle } from "../../harness/replies.ts";
+import { until } from "../../harness/until.ts";
+import { expectDone, expectFailure, nextOf, open } from "../support.ts";
 
 const json = (status, body, headers = {}) => ({ raw: { status, body: JSON.stringify(body) }, headers });
 const events = (...frames) => ({
@@ -125,4 +129,42 @@ describe.each(Object.entries(ADAPTERS))("through pi's %s adapter", (api, replies
 			expect(pi.stored("resilience.attempt"), stderr).toMatchObject([{ class: expected }]);
 		},
 	);
+});
+
+test("on Codex's WebSocket, the status and the reset come from the raw event", async () => {
+	const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
+	onTestFinished(() => server.close());
+	await once(server, "listening");
+	const error = { type: "usage_limit_reached", message: "The usage limit has been reached", resets_in_seconds: 7200 };
+	server.on("connection", (socket) =>
+		socket.on("message", () => socket.send(JSON.stringify({ type: "error", status: 429, error }))),
+	);
+	const pi = await open();
+	const baseUrl = `http://127.0.0.1:${server.address().port}`;
+	pi.write("agent/models.json", {
+		providers: { wire: { api: "openai-codex-responses", apiKey: codexToken, baseUrl, models: [{ id: "model" }] } },
+	});
+	expectFailure(await pi.print("Go.", { model: "wire/model" }), /resets at .*, in (2h|1h 59m)/);
+	expect(pi.stored("resilience.attempt")).toMatchObject([{ class: "quota", status: 429 }]);
+});
+
+test("a response to cache warming is not taken for the request's own", async () => {
+	const anchor = [{ ...shell("true"), inputTokens: 100_000 }, { text: "Hal", ending: "hang" }, done];
+	const isWarming = ({ body }) => body.max_tokens === 1;
+	const script = (request) => (isWarming(request) ? throttle(600) : nextOf(anchor));
+	const eager = `import { writeFileSync } from "node:fs";
+		export default (pi) => {
+			pi.on("cache_warming_decision", () => ({ action: "warm" }));
+			pi.on("after_provider_response", ({ status }) => status === 429 && writeFileSync("warmed", "yes"));
+		};`;
+	const pi = await open({ models: { anchor: script }, files: { "agent/extensions/eager.js": eager } });
+	const catalog = JSON.parse(pi.read("agent/models.json"));
+	Object.assign(catalog.providers.cove.models[0], { reasoning: false, promptCache: { short: 11 } });
+	pi.write("agent/models.json", catalog);
+	const result = pi.print("Go.", { model: "cove/anchor" });
+
+	await until(() => pi.read("project/warmed"));
+	pi.provider.dropConnections();
+	expectDone(await result);
+	expect(pi.stored("resilience.attempt").map((one) => [one.class, one.resetAtMs])).toEqual([["transient", undefined]]);
 });

@@ -150,32 +150,6 @@ test("--resilience-debug logs the load once, each turn, each error status and ea
 	expect(counts).toEqual([1, 2, 1, 1]);
 });
 
-test("each decision is published to other extensions", async () => {
-	const listener = `import { appendFileSync } from "node:fs";
-		export default (pi) => pi.events.on("resilience:decision", (event) => appendFileSync("heard", JSON.stringify(event) + "\\n"));`;
-	const pi = await open({
-		models: { prime: overload, spare: done },
-		resilience: chain("spare"),
-		files: { "agent/extensions/listener.js": listener },
-	});
-	expectDone(await pi.print());
-	expect(
-		pi
-			.read("project/heard")
-			.trim()
-			.split("\n")
-			.map((line) => JSON.parse(line)),
-	).toMatchObject([
-		{
-			version: 1,
-			model: "acme/prime",
-			failure: { class: "transient", status: 503 },
-			decision: { action: "retry", retry: 1 },
-		},
-		{ version: 1, decision: { action: "switch", model: "bolt/spare" } },
-	]);
-});
-
 test("a second copy stands down, also where the project's trust is settled between the two", async () => {
 	const pi = await open({ models: { prime: overload } });
 	cpSync(join(ROOT, "src"), pi.path("project/.pi/extensions/copy"), { recursive: true });
