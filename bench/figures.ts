@@ -1,9 +1,15 @@
+export type TargetRow = [measure: string, target: string, measured: string, isMet: boolean];
+
 export function median(values: number[]): number {
 	return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
 }
 
 export function mean(values: number[]): number {
 	return values.reduce((sum, value) => sum + value, 0) / values.length;
+}
+
+export function ms(value: number, digits = 0): string {
+	return `${value.toFixed(digits)} ms`;
 }
 
 export function seconds(ms: number): string {

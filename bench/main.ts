@@ -6,8 +6,10 @@ import { VERSION } from "@earendil-works/pi-coding-agent";
 import { ROOT } from "../harness/sandbox.ts";
 import { type ChartRow, chart } from "./chart.ts";
 import { FAULTS, type Run, runFault } from "./faults.ts";
-import { markdownTable, median, seconds } from "./figures.ts";
+import { markdownTable, median, seconds, type TargetRow } from "./figures.ts";
 import { FLEET_FLOOR_MS, runFleet, WORKERS } from "./fleet.ts";
+import { RECOVERIES } from "./recovery.ts";
+import { SCALE } from "./scale.ts";
 import { SETUPS } from "./setups.ts";
 import { TARGETS } from "./targets.ts";
 
@@ -47,16 +49,31 @@ async function fleet(): Promise<string[][]> {
 	return table;
 }
 
-async function targets(): Promise<string[][]> {
+async function recovery(): Promise<string[][]> {
+	const table = [["Case", "Target", ...Object.keys(SETUPS), "Met"]];
+	for (const measure of RECOVERIES) {
+		for (const [name, target, cells, isMet] of await measure())
+			table.push([name, target, ...cells, isMet ? "yes" : "no"]);
+	}
+	return table;
+}
+
+async function againstTargets(measures: (() => Promise<TargetRow[]>)[]): Promise<string[][]> {
 	const table = [["Measure", "Target", "Measured", "Met"]];
-	for (const measure of TARGETS) {
+	for (const measure of measures) {
 		for (const [name, target, measured, isMet] of await measure())
 			table.push([name, target, measured, isMet ? "yes" : "no"]);
 	}
 	return table;
 }
 
-const SECTIONS: Record<string, () => Promise<string[][]>> = { faults, fleet, targets };
+const SECTIONS: Record<string, () => Promise<string[][]>> = {
+	faults,
+	recovery,
+	fleet,
+	targets: () => againstTargets(TARGETS),
+	scale: () => againstTargets(SCALE),
+};
 const machine = `${availableParallelism()} cores of ${cpus()[0]?.model.trim()}, ${process.platform}, Node ${process.versions.node}, pi ${VERSION}`;
 
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS)) {

@@ -5,17 +5,14 @@ import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { SAMPLES } from "../harness/error-samples.ts";
 import { piReading } from "../harness/pi-reading.ts";
 import type { Received } from "../harness/provider.ts";
-import { DONE, done, noCredit, type Reply, shell, throttle } from "../harness/replies.ts";
+import { blank, DONE, done, noCredit, type Reply, shell, throttle } from "../harness/replies.ts";
 import type { Launch, Sandbox, Setup } from "../harness/sandbox.ts";
 import { until } from "../harness/until.ts";
 import { classify } from "../src/core/failure/classify.ts";
-import { interleaved, median } from "./figures.ts";
+import { interleaved, median, ms, type TargetRow as Row } from "./figures.ts";
 import { inSandbox, SETUPS, WITH_CHAIN } from "./setups.ts";
 
-export type Row = [measure: string, target: string, measured: string, isMet: boolean];
-
 const probe = (name: string): string => join(import.meta.dirname, "probes", name);
-const ms = (value: number, digits = 0): string => `${value.toFixed(digits)} ms`;
 
 /** So many tool calls, and then the answer. */
 function toolRun(calls: number, call: Reply): (request: Received) => Reply {
@@ -29,10 +26,10 @@ async function answer(sandbox: Sandbox, launch?: Launch): Promise<string> {
 	return stderr;
 }
 
-async function gapsAfterFailureMs(setup: Setup): Promise<number[]> {
+async function gapsAfterFailureMs(setup: Setup, launchIn?: (sandbox: Sandbox) => Launch): Promise<number[]> {
 	const measure = (): Promise<number> =>
 		inSandbox(setup, async (sandbox) => {
-			await answer(sandbox);
+			await answer(sandbox, launchIn?.(sandbox));
 			const [failed, next] = sandbox.requests;
 			return Number(next?.atMs) - Number(failed?.repliedAtMs);
 		});
@@ -43,6 +40,17 @@ async function failover(): Promise<Row[]> {
 	const gapsMs = await gapsAfterFailureMs({ models: { prime: noCredit, spare: done }, resilience: WITH_CHAIN });
 	const measured = `${ms(median(gapsMs))}; slowest ${ms(Math.max(...gapsMs))}`;
 	return [["Hard failure to the fallback's request", "50 ms", measured, median(gapsMs) <= 50]];
+}
+
+/** The transpiler and Node keep their caches in the temporary folder. */
+function withColdCaches(sandbox: Sandbox): Launch {
+	sandbox.write("tmp/empty", "");
+	return { env: { TMPDIR: sandbox.path("tmp"), JITI_FS_CACHE: "false" } };
+}
+
+async function coldFailure(): Promise<Row[]> {
+	const gapMs = median(await gapsAfterFailureMs({ models: { prime: [blank, done] } }, withColdCaches));
+	return [["The first failure to the next request, cold caches", "250 ms", ms(gapMs), gapMs <= 250]];
 }
 
 async function statedWait(): Promise<Row[]> {
@@ -90,7 +98,7 @@ async function startUp(): Promise<Row[]> {
 		)
 	).map(median);
 	const measured = `${ms(oursMs - aloneMs)} on ${ms(aloneMs)}; an empty extension adds ${ms(emptyMs - aloneMs)}`;
-	return [["Added to pi's start, warm", "30 ms", measured, oursMs - aloneMs <= 30]];
+	return [["Added to pi's start, warm", "25 ms", measured, oursMs - aloneMs <= 25]];
 }
 
 function healthyTurn(entries: number): Promise<Row> {
@@ -141,6 +149,7 @@ async function pickerKey(): Promise<Row[]> {
 
 export const TARGETS: (() => Promise<Row[]>)[] = [
 	failover,
+	coldFailure,
 	statedWait,
 	healthyRun,
 	startUp,

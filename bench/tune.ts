@@ -1,5 +1,5 @@
 // Shows how the pacing does against each kind of limit, and whether a neighbouring tuning would do better.
-import { FLEET_SIZES, type FleetResult, LIMITS, type Limit, runFleet } from "../harness/fleets.ts";
+import { FLEET_SIZES, type FleetResult, LIMITS, type Limit, NO_PACING, runFleet } from "../harness/fleets.ts";
 import { TUNING, type Tuning } from "../src/core/health/learned-pace.ts";
 import { markdownTable, mean } from "./figures.ts";
 
@@ -28,6 +28,15 @@ for (const limit of LIMITS) {
 		);
 	}
 	rows.push([limit.name, ...cells]);
+}
+for (const limit of LIMITS.filter(({ floorMs }) => floorMs(1000) === 0)) {
+	const cells = [];
+	for (const workers of FLEET_SIZES) {
+		const timeWith = async (tuning: Tuning): Promise<number> =>
+			mean((await results([limit], [workers], tuning)).map((run) => run.slowdown));
+		cells.push(`${((await timeWith(TUNING)) / (await timeWith(NO_PACING))).toFixed(2)}×`);
+	}
+	rows.push([`${limit.name}, over the time with no pacing`, ...cells]);
 }
 console.log(markdownTable(rows));
 

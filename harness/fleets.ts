@@ -1,6 +1,6 @@
 // Fleets of workers on one account, against the kinds of limit that providers have.
 import type { Failure } from "../src/core/failure/failure.ts";
-import type { Tuning } from "../src/core/health/learned-pace.ts";
+import { TUNING, type Tuning } from "../src/core/health/learned-pace.ts";
 import { DEFAULT_LIMITS, type SimulatedModel, seededRandom, simulate } from "./simulation.ts";
 
 const MEAN_WORK_MS = 1500;
@@ -77,6 +77,9 @@ export const LIMITS: Limit[] = [
 	lottery(0.1),
 	lottery(0.3),
 ];
+
+/** Every throttle is put up with, so only the backoff is left. */
+export const NO_PACING: Tuning = { ...TUNING, firstTolerance: 1e9, maxTolerance: 1e9, shutProbes: 1e9 };
 
 export const FLEET_SIZES = [1, 2, 6, 16, 64];
 

@@ -3,8 +3,9 @@ import { describe, expect, test } from "vitest";
 import { freePort } from "../../harness/daemon.ts";
 import { accessLog, nginxBefore } from "../../harness/nginx.ts";
 import { noisePng } from "../../harness/png.ts";
-import { DONE, done, shell } from "../../harness/replies.ts";
+import { DONE, done } from "../../harness/replies.ts";
 import { until } from "../../harness/until.ts";
+import { runTogether, toolsThenDone } from "../../harness/workers.ts";
 import { expectDone, expectFailure, held, open, read, resultsIn } from "../support.ts";
 
 const DEFAULT_BACKOFF = { retry: {} };
@@ -13,14 +14,12 @@ const classesIn = (pi) => [...new Set(pi.stored("resilience.attempt").map((attem
 
 /** Three requests, each of which takes this long. */
 const threeRequests = (eachMs) => (request) => ({
-	...(resultsIn(request) < 2 ? shell("true") : done),
+	...toolsThenDone(request, 3),
 	after: sleep(eachMs),
 });
 
-async function runTogether(pi, count) {
-	const workers = Array.from({ length: count }, () => pi.rpc());
-	await Promise.all(workers.map((rpc) => rpc.send("get_state")));
-	await Promise.all(workers.map((rpc) => rpc.run()));
+async function expectAllDone(pi, count) {
+	await runTogether(pi, count);
 	expect(pi.requests.filter(({ reply }) => reply.text === DONE)).toHaveLength(count);
 }
 
@@ -31,7 +30,7 @@ describe.each([
 	test.each([1, 3])("%i pi finish behind limit_req", async (count) => {
 		const pi = await open({ models: { prime: threeRequests(0) }, settings: DEFAULT_BACKOFF });
 		await nginxBefore(pi, `limit_req zone=rate; limit_req_status ${status};`, { rate: "1r/s" });
-		await runTogether(pi, count);
+		await expectAllDone(pi, count);
 		expect(classesIn(pi)).toEqual([expected]);
 		expect(rejections(pi)).toBeLessThanOrEqual(3 * pi.requests.length);
 	});
@@ -39,7 +38,7 @@ describe.each([
 	test.each([1, 3])("%i pi finish behind limit_conn", async (count) => {
 		const pi = await open({ models: { prime: threeRequests(600) }, settings: DEFAULT_BACKOFF });
 		await nginxBefore(pi, `limit_conn crowd 1; limit_conn_status ${status};`);
-		await runTogether(pi, count);
+		await expectAllDone(pi, count);
 		expect(classesIn(pi)).toEqual(count > 1 ? [expected] : []);
 		expect(rejections(pi)).toBeLessThanOrEqual(2 * pi.requests.length);
 	});
@@ -48,7 +47,7 @@ describe.each([
 test("three pi that are told of limit_conn never meet it", async () => {
 	const pi = await open({ models: { prime: threeRequests(300) }, resilience: { pace: { acme: { maxInFlight: 1 } } } });
 	await nginxBefore(pi, "limit_conn crowd 1;");
-	await runTogether(pi, 3);
+	await expectAllDone(pi, 3);
 	expect(rejections(pi)).toBe(0);
 });
 

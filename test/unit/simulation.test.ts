@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
-import { LIMITS, runFleet } from "../../harness/fleets.ts";
+import { LIMITS, NO_PACING, runFleet } from "../../harness/fleets.ts";
 import { ourRecovery, outageLengthsMs } from "../../harness/outages.ts";
 import { DEFAULT_LIMITS as limits, seededRandom, simulate } from "../../harness/simulation.ts";
-import { TUNING } from "../../src/core/health/learned-pace.ts";
 import { failure, MINUTE } from "./support.ts";
 
 const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
@@ -15,10 +14,9 @@ test.each(LIMITS.filter((limit) => limit.floorMs(1000) > 0))("16 workers learn $
 });
 
 test.each([1, 6, 64])("against a pool that rejects at random, %i workers lose little by pacing", async (workers) => {
-	const unpaced = { ...TUNING, firstTolerance: 1e9, maxTolerance: 1e9, shutProbes: 1e9 };
 	const [ours, without] = [
 		await runFleet(LIMITS.at(-1), workers, 1),
-		await runFleet(LIMITS.at(-1), workers, 1, unpaced),
+		await runFleet(LIMITS.at(-1), workers, 1, NO_PACING),
 	];
 	expect(ours.slowdown / without.slowdown).toBeLessThan(1.5);
 });
