@@ -114,5 +114,12 @@ export const SAMPLES: Record<string, string[]> = {
 		"400 The property 'timeout' is unsupported",
 		body(400, { message: "参数错误" }),
 	],
-	unknown: ["400 status code (no body)", "", "gremlins", "job 4291 of 2026-05-03 ate 500 tokens", "trace 7f-429-ab"],
+	unknown: [
+		"400 status code (no body)",
+
+		"",
+		"gremlins",
+		"job 4291 of 2026-05-03 ate 500 tokens",
+		"trace 7f-429-ab",
+	],
 };

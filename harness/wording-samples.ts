@@ -24,6 +24,7 @@ export const WORDING_SAMPLES: Record<Idea, IdeaSamples> = {
 		400 The safety system has blocked this | 503 The safety system is starting
 		400 Your input was flagged | 400 The flagged field is unknown
 		400 Output may hold inappropriate content | 400 Header names are case sensitive
+		400 We limit this for safety reasons | 400 We limit this for other reasons
 		400 Content Exists Risk | 400 Content exists already
 		400 The prompt that you sent was blocked | 403 The port was blocked
 		The model refused to answer | The host refused to connect
@@ -163,6 +164,10 @@ export const WORDING_SAMPLES: Record<Idea, IdeaSamples> = {
 		`400 The model foo does not exist | 400 The file foo does not exist
 		400 The model foo was retired | 400 The field foo was retired
 		403 This is a legacy model | 400 This is a legacy field
+		403 Model disabled | 403 Search disabled
+		400 The supported model names are a and b | 400 The supported role names are a and b
+		400 There is no 'model_name' with this string | 400 There is no 'tool_name' with this string
+		403 This model requires a subscription | 400 This model requires a prompt
 		400 foo is no longer available | 400 foo is no longer needed
 		400 Unknown model | 400 Invalid model output
 		400 No endpoints found for foo | 503 No endpoints are healthy
@@ -269,6 +274,7 @@ export const WORDING_SAMPLES: Record<Idea, IdeaSamples> = {
 		"transient",
 		`400 The tensor holds NaN | 400 The nano size is wrong
 		400 The model produced invalid content | 400 The user produced invalid content
+		400 Got 17 while expecting start token 20 | 400 Got 17 while expecting a string
 		400 Failed to call a function | 400 Failed to define a function
 		400 error parsing tool call | 400 error parsing tool schema
 		400 Empty response | 400 Invalid response format`,
@@ -337,6 +343,9 @@ export const WORDING_SAMPLES: Record<Idea, IdeaSamples> = {
 		dial tcp | dial tone
 		Network fault | Net fault
 		Streaming failed | Screening failed
+		Error in input stream | Error in input field
+		请求失败 | 请求失效
+		The engine encountered an issue | The engine encountered a comet
 		Bad token in JSON at position 5 | Bad token at position 5
 		Early end of JSON input | Early end of input
 		That is not valid JSON | That is not JSON5

@@ -104,6 +104,7 @@ test.each([
 	["429 Invalid API key count", "rate_limit"],
 	["401 The connection was closed", "auth"],
 	["403 The region is not supported, temporarily", "transient"],
+	["400 Provider returned error", "unknown"],
 	["501 Hm.", "invalid_request"],
 	["408 Hm.", "transient"],
 	["410 Hm.", "model_unavailable"],

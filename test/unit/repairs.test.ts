@@ -346,6 +346,12 @@ describe("the output cap", () => {
 });
 
 test.each([
+	[
+		"reasoning_content",
+		{ messages: [{ reasoning_content: "Hm." }] },
+		{ messages: [{}] },
+		"did without reasoning_content$",
+	],
 	["stream_options", { stream_options: {} }, {}, "supportsUsageInStreaming"],
 	[
 		"strict",

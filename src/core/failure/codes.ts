@@ -52,7 +52,7 @@ export const CODES: readonly CodeRow[] = [
 		class: "quota",
 		meaning: "the plan's allowance is used up",
 		codes: `*perday* *spend_limit_* *usage_limit_reached *usage_limit_exceeded *usagelimiterror budget_exceeded
-			quota_exhausted user_weekly_rate_limited servicequotaexceededexception allocationquota.freetieronly
+			quota_exhausted setlimitexceeded user_weekly_rate_limited servicequotaexceededexception allocationquota.freetieronly
 			zai:1304 zai:1308 zai:1310 minimax:2056`,
 	},
 	{

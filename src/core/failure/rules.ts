@@ -269,7 +269,7 @@ const BY_STATUS: Rule[] = [
 		class: "unknown",
 		reason: "the response gives no cause",
 		isVague: true,
-		when: all(not(noStatus), words(/\(no body\)|^(?:\D{0,40}\(?4\d\d\)?:?)? ?(?:\{ ?\})?$/)),
+		when: all(not(noStatus), words(/\(no body\)|^(?:\D{0,40}\(?4\d\d\)?:?)? ?(?:\{ ?\}|provider returned error)?$/)),
 	},
 	{
 		name: "status-4xx",

@@ -10,6 +10,7 @@ export const WORDING = {
 		flagged: /(?:content|prompt|input|output|request|message|response|conversation|chat) (?:\w+ ){0,3}flagged/,
 		unsafeContent:
 			/(?:inappropriate|unsafe|harmful|prohibited|sensitive|violative) (?:\w+ ){0,2}(?:content|words?|information)/,
+		safety: /for safety reasons/,
 		risky: /(?:content exists|considered high) risk/,
 		blockedContent: /\b(?:content|prompt|output) (?:\w+ ){0,6}(?:is|was|been) (?:blocked|filtered|censored)/,
 		modelRefused: /refused to (?:complete|respond|answer)/,
@@ -93,18 +94,19 @@ export const WORDING = {
 	},
 	modelGone: {
 		notThere:
-			/\b(?:models?|deployment|engine)\b.{0,100}(?:not found|not exist|not available|unavailable|not supported|not enabled|not activated|not allowed|not accessible)/,
+			/\b(?:models?|deployment|engine)\b.{0,100}(?:not found|not exist|not available|unavailable|not supported|not enabled|not activated|not allowed|not accessible|not loaded)/,
 		retired:
 			/\bmodel\b.{0,100}(?:decommissioned|deprecated|retired|discontinued|no longer|end of (?:its )?life|been removed|(?:is|been) disabled|as legacy)/,
-		legacy: /(?:legacy model|is no longer (?:available|offered|served))/,
+		legacy: /(?:legacy model|model disabled|is no longer (?:available|offered|served))/,
 		unknown:
 			/(?:unknown|invalid|unsupported|no such|not a valid|unrecognized|could not find|not found the|unknown provider for) model\b(?! (?:output|response|param))/,
+		notListed: /(?:supported (?:\w+ )?model names|no .?model name.? with)/,
 		noRoute:
 			/no (?:(?:\w+ )?(?:endpoints?|providers?) (?:\w+ )?(?:found|for|match|available for)|available (?:channel|distributor))/,
 		noAccess:
 			/(?:(?:not have|no|denied|lacks?) access to|(?:unable|not allowed) to access|no permission to use) (?:\w+ ){0,2}model/,
 		offPlan:
-			/(?:(?:plan|tier|subscription)\b.{0,30}not (?:support|include) (?:\w+ ){0,2}model|not (?:included|available) (?:in|on) (?:your|the) (?:\w+ ){0,3}(?:plan|tier|subscription))/,
+			/(?:(?:plan|tier|subscription)\b.{0,30}not (?:support|include) (?:\w+ ){0,2}model|not (?:included|available) (?:in|on) (?:your|the) (?:\w+ ){0,3}(?:plan|tier|subscription)|model requires (?:\w+ ){1,2}(?:plan|subscription))/,
 		notLoadable:
 			/(?:(?:failed|unable) to load (?:the )?model|error loading model|no models? (?:is |are )?loaded|model requires more (?:\w+ )?memory)/,
 		bedrock: /(?:model identifier is invalid|on demand throughput)/,
@@ -127,7 +129,7 @@ export const WORDING = {
 		badKey:
 			/\b(?:invalid|incorrect|missing|expired|revoked|wrong|no|bad|malformed) (?:\w+ ){0,2}(?:api ?key|credentials?|(?:access|auth|bearer|refresh|oauth|security|session) token|authentication|authorization)(?!s? (?:is |are )?available)/,
 		keyIsBad:
-			/(?:api ?key|credentials?|\btoken|jwt) (?:\w+ ){0,5}(?:not valid|invalid|expired|revoked|missing|required|disabled|leaked|not found|not set)/,
+			/(?:api ?key|credentials?|\btoken|jwt|sso session) (?:\w+ ){0,5}(?:not valid|invalid|expired|revoked|missing|required|disabled|leaked|not found|not set)/,
 		failed:
 			/(?:auth(?:entication)? (?:error|fail|required)|(?:failed to|could not|unable to) (?:authenticate|load (?:the default )?credentials))/,
 		signIn:
@@ -162,8 +164,9 @@ export const WORDING = {
 	},
 	badGeneration: {
 		garbage: /(?:\bnan\b|model (?:produced|generated) (?:an )?invalid)/,
+		format: /while expecting start token/,
 		toolCall: /(?:failed to (?:call a function|parse tool call)|error parsing tool call)/,
-		noResponse: /\b(?:empty|no|invalid|incomplete|malformed) (?:response|completion)\b(?! format| schema)/,
+		noResponse: /\b(?:empty|no|not return a|invalid|incomplete|malformed) (?:response|completion)\b(?! format| schema)/,
 	},
 	badRequest: {
 		badPart:
@@ -185,20 +188,20 @@ export const WORDING = {
 	},
 	/** Plain enough to be believed under a 400, which gateways send for faults of their own. */
 	ownFault: {
-		internal: /(?:internal (?:server |service )?(?:error|failure)|内部错误)/,
+		internal: /(?:internal (?:server |service )?(?:error|failure)|(?:内部|系统)错误)/,
 		later: /(?:(?:try again|retry) (?:later|shortly|in a)|稍后(?:再|重)?试)/,
 		crashed: /(?:crashed|\bdied\b|restarting|unloaded|out of memory)/,
 	},
 	/** From here on, loose keywords, which count only where there is no status. */
 	faultKeyword: {
 		network:
-			/(?:time ?out|\beof\b|terminated|premature|web ?socket|http\/?2|goaway|protocol error|\b(?:u?tls|ssl|dns|sse)\b|dial tcp|network|stream(?:ing)? (?:error|event|fail))/,
+			/(?:time ?out|\beof\b|terminated|premature|web ?socket|http\/?2|goaway|protocol error|\b(?:u?tls|ssl|dns|sse)\b|dial tcp|network|stream(?:ing)? (?:error|event|fail)|input stream)/,
 		unparsable:
-			/(?:in json at position|end of json input|is not valid json|incomplete (?:json|chunked|read)|json parse error|could not parse|error (?:decoding|reading|sending))/,
+			/(?:json at position|end of json input|is not valid json|incomplete (?:json|chunked|read)|json parse error|could not parse|error (?:decoding|reading|sending))/,
 		server:
-			/(?:server (?:had an )?error|unavailable|bad gateway|unreachable|upstream|(?:response|generation|inference) failed|unable to process|服务(?:器)?(?:异常|错误|不可用))/,
+			/(?:server (?:had an )?error|unavailable|bad gateway|unreachable|upstream|(?:response|generation|inference|request) failed|unable to process|服务(?:器)?(?:异常|错误|不可用)|(?:请求|调用)失败)/,
 		vague:
-			/(?:(?:an|unexpected|unknown) error (?:occurred|while)|something went wrong|(?:please|you can) (?:try again|retry))/,
+			/(?:(?:an|unexpected|unknown) error (?:occurred|while)|(?:encounter|experienc)\w+ (?:an? )?(?:issue|problem|error)|something went wrong|(?:please|you can) (?:try again|retry))/,
 	},
 	deniedKeyword: {
 		denied: /(?:forbidden|unauthori[sz]ed|(?:permission|access) (?:is )?denied)/,

@@ -51,6 +51,11 @@ const HARMLESS: ReadonlyMap<string, Parameter> = new Map([
 	onTools("strict", '"supportsStrictMode": false'),
 	onTools("eager_input_streaming", '"supportsEagerToolInputStreaming": false'),
 	["cache_control", { edit: withoutCacheMarks }],
+	// Cerebras and Groq send reasoning, and refuse to take it back.
+	...["reasoning_content", "reasoning_details"].map((key): [string, Parameter] => [
+		key,
+		{ edit: (payload) => withEach(payload, "messages", (one) => without(one, key)) },
+	]),
 	[
 		"developer",
 		{

@@ -59,7 +59,9 @@ export const MISSING_REASONING: Repair<true> = {
 	name: "missing-reasoning",
 	scope: "model",
 	evidence: ({ words }) =>
-		words.includes("reasoning content") && /missing|passed back|required|must|缺少|传回/.test(words),
+		words.includes("reasoning content") &&
+		/missing|passed back|required|must|缺少|传回/.test(words) &&
+		!words.includes("unsupported"),
 	propose: ({ payload }) => objectsIn(payload.messages).some(lacksReasoning) || undefined,
 	describe: () => "gave earlier replies an empty reasoning_content",
 	editPayload: (payload) => ({
