@@ -48,7 +48,7 @@ export function registerHooks(pi: ExtensionAPI, lifecycle: Lifecycle): void {
 	on("model_select", async (_event, session) => (await lifecycle.engineIfNeeded(session))?.turn.onModelSelect());
 	on("session_tree", () => lifecycle.engine?.selection.onTreeMove());
 	on("input", (event, { queue }) => queue.add(event));
-	on("message_start", ({ message }, { queue }) => queue.onDelivery(message));
+	on("message_start", onMessageStart);
 	on("ui_prompt_start", (_event, session) => void session.openDialogs++);
 	on("ui_prompt_end", (_event, session) => {
 		session.openDialogs = Math.max(0, session.openDialogs - 1);
@@ -116,6 +116,18 @@ function onResponse({ status, headers }: EventOf<"after_provider_response">, ses
 	const { flight } = session;
 	if (flight && !flight.isRelayed) flight.onResponse({ status, headers });
 	if (flight && status >= 400) session.debug(() => `HTTP ${status} from ${session.modelName}`);
+}
+
+async function onMessageStart(
+	{ message }: EventOf<"message_start">,
+	session: Session,
+	lifecycle: Lifecycle,
+): Promise<void> {
+	const { queue, flight, ctx } = session;
+	queue.onDelivery(message);
+	if (message.role !== "assistant" || !message.errorMessage || !flight || flight.isRelayed) return;
+	await (await lifecycle.loadEngine(session)).credentials.identify(flight, ctx.model);
+	(await import("./quirks/early-error.ts")).maskEarlyError(message, flight.secrets);
 }
 
 async function onMessageEnd(

@@ -177,7 +177,7 @@ export class Journal {
 		announced.add(keyOf(to));
 		const isReturn = step.reason === REOPENED;
 		const incident = latest && keyOf(latest.target) === keyOf(from) && !step.cause ? latest : undefined;
-		const quoted = incident && messageIn(incident.error);
+		const quoted = incident && messageIn(incident.error).replace(/\.$/, "");
 		const short =
 			quoted && quoted.length > MAX_QUOTED_CHARS ? `${quoted.slice(0, MAX_QUOTED_CHARS).toWellFormed()}…` : quoted;
 		const why = incident

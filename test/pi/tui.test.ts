@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { KEYS } from "../../harness/keys.ts";
-import { done, hang, noCredit, overload, repeat, shell, throttle } from "../../harness/replies.ts";
+import { done, hang, httpError, noCredit, overload, repeat, shell, throttle } from "../../harness/replies.ts";
+import { API_KEY } from "../../harness/sandbox.ts";
 import { until } from "../../harness/until.ts";
 import { chain, held, occurrences, open, said } from "../support.ts";
 
@@ -140,6 +141,15 @@ test.each([
 	await screen.press(...keys, KEYS.enter);
 	await screen.shows("All done.");
 	expect(JSON.parse(pi.read("agent/resilience.json") ?? "{}").fallback?.chain).toEqual(saved);
+});
+
+test("a key that the provider echoes is not on the screen during the offer", async () => {
+	const pi = await open({ models: { anchor: httpError(401, `Wrong key ${API_KEY}`) } });
+	const screen = await pi.tui({ model: "cove/anchor" });
+	await screen.submit("Go.");
+	await screen.shows("None: give up");
+	expect(screen.written).toContain("Wrong key [redacted]");
+	expect(screen.written).not.toContain(API_KEY);
 });
 
 test("declining the offer gives up, rings the bell and hands a follow-up back to the editor", async () => {

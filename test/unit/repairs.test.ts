@@ -347,7 +347,7 @@ describe("the output cap", () => {
 
 test.each([
 	[
-		"reasoning_content",
+		"reasoning_content must go",
 		{ messages: [{ reasoning_content: "Hm." }] },
 		{ messages: [{}] },
 		"did without reasoning_content$",
