@@ -188,12 +188,12 @@ describe("the route", () => {
 	});
 
 	test("holds nothing against models that could not be reached when none could", async () => {
-		const { one, other } = machine(["a/1", "b/1"]);
+		const { one, store } = machine(["a/1", "b/1"]);
 		for (let tries = 0; tries < 3; tries++) {
 			await one.send();
 			await one.fail("transient", { trait: "unreachable" });
 		}
-		expect(await other.send("choose")).toBe("a/1 after 0");
+		expect((await store.snapshot()).cooldowns).toEqual({});
 	});
 
 	test("passes over a model that pi refuses, and leaves one that is off the chain", async () => {
@@ -305,6 +305,51 @@ describe("an outage", () => {
 		expect(await one.send()).toBe("a/1 after 500");
 	});
 
+	test("is probed less and less often, but not by a failure that was no probe", async () => {
+		const { one, start, store } = await down();
+		const strikes = async () => (await store.snapshot()).outages["a/1"].strikes;
+		await one.send();
+		await one.fail("transient");
+		await start().fail("transient");
+		expect(await strikes()).toBe(2);
+	});
+
+	test("begins anew if nobody has probed it for a minute", async () => {
+		const { one, start, store, clock } = await down();
+		await one.send();
+		await one.fail("transient");
+		clock.nowMs += 2 * MINUTE;
+		await start().fail("transient");
+		expect((await store.snapshot()).outages["a/1"]).toEqual({
+			sinceMs: clock.nowMs,
+			nextAtMs: clock.nowMs + 500,
+			strikes: 1,
+		});
+	});
+
+	test("outlives a good reply to a request from before it", async () => {
+		const { one, other, clock } = await down();
+		await other.reply({ sentAtMs: clock.nowMs - 1 });
+		expect([await one.send(), one.steps[0].cause]).toEqual(["a/1 after 500", "delay"]);
+	});
+
+	test.each([
+		["a stated wait", ["a/1"], "transient", { waitMs: 500 }],
+		["a chain to go to", ["a/1", "b/1"], "transient", {}],
+		["a fault of the request", ["a/1"], "unknown", {}],
+	])("is not shared after %s", async (_name, keys, name, traits) => {
+		const { one, store } = machine(keys);
+		await one.fail(name, traits);
+		expect((await store.snapshot()).outages).toEqual({});
+	});
+
+	test("is not what a throttle is: another's reply does not end its backoff", async () => {
+		const { one, other } = machine();
+		await one.fail("rate_limit");
+		await other.reply();
+		expect(await one.send()).toBe("a/1 after 2000");
+	});
+
 	test("is forgotten when the request is closed", async () => {
 		const { one, store } = await down();
 		await one.attempts.close();
@@ -343,6 +388,53 @@ describe("a stated pace", () => {
 		await one.reply();
 		expect([await other.send(), await start().send()]).toEqual(["a/1 after 0", "a/1 after 4000"]);
 	});
+});
+
+describe("a learned limit", () => {
+	test("on concurrency holds the next request until one ends, and sets no pace", async () => {
+		const { one, other, store, clock } = machine();
+		const sentAtMs = clock.nowMs - 1;
+		await other.fail("rate_limit");
+		clock.nowMs += 1000;
+		await one.reply({ sentAtMs });
+		expect(await store.snapshot()).toMatchObject({ crowds: { "a/1": { limit: 1 } } });
+		expect([(await store.snapshot()).learnedPaces, (await store.snapshot()).outages]).toEqual([{}, {}]);
+		await one.send();
+		other.onSleep = ({ cause }) => cause === "crowd" && one.reply();
+		await other.attempts.close();
+		expect([await other.send(), other.steps.length]).toEqual(["a/1 after 20", 1]);
+	});
+
+	test("that the provider names is believed at once", async () => {
+		const { one, store } = machine();
+		await one.fail("rate_limit", { trait: "concurrency" });
+		const { crowds, learnedPaces } = await store.snapshot();
+		expect([crowds["a/1"].limit, learnedPaces]).toEqual([1, {}]);
+	});
+
+	test.each([
+		[{ waitMs: 1000 }, 0],
+		[{}, 1.5],
+	])("on the rate, after a throttle with %j, has a tolerance of %d", async (traits, tolerance) => {
+		const { one, store } = machine();
+		await one.fail("rate_limit", traits);
+		expect((await store.snapshot()).learnedPaces["a/1"].tolerance).toBe(tolerance);
+	});
+
+	test("is forgotten, with its crowd, once the headers show room", async () => {
+		const { one, store } = machine();
+		await one.fail("rate_limit");
+		await one.reply({ affordableGapMs: 0 });
+		expect(await store.snapshot()).toEqual(HEALTHY);
+	});
+});
+
+test("a permit that is renewed stays taken", async () => {
+	const { one, other, clock } = machine(undefined, { pace: { a: { maxInFlight: 1 } } });
+	await one.send();
+	clock.nowMs += 3000;
+	one.attempts.gate.permit.renew();
+	expect(await other.send()).toBe("a/1 after 4000");
 });
 
 test("a pace that was guessed holds a new prompt for one backoff at most", async () => {

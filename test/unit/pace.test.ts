@@ -161,6 +161,24 @@ describe("the queue", () => {
 		expect(queue([], health)("x", 0, { longestGuessMs: 1999 })).toBe("go");
 	});
 
+	test("spaces those that wait for a learned pace, on that target alone", () => {
+		const ask = queue([], { ...HEALTHY, learnedPaces: { "a/1": paced, "a/2": paced } });
+		expect([ask("w", 0, { key: "a/2" }), ask("x", 1), ask("y", 2), ask("y", 2500)]).toEqual([
+			"pace 2000, ask at 200",
+			"pace 2000, ask at 201",
+			"pace 2600, ask at 202",
+			"pace 3100, ask at 2700",
+		]);
+	});
+
+	test("keeps the place of one that goes on asking, and lets those far back ask seldom", () => {
+		const ask = queue([limit("a", 0, 1)]);
+		const answers = ["v", "w", "x", "y"].map((id, nowMs) => ask(id, nowMs));
+		expect(answers.at(-1)).toBe("crowd 3, ask at 63");
+		ask("w", 3000);
+		expect([ask("z", 5000), ask("w", 5001)]).toEqual(["crowd 5000, ask at 5020", "go"]);
+	});
+
 	test("keeps a request that left late a whole gap from the next", () => {
 		const [health, firstMs] = keepDistance(HEALTHY, [limit("a", 500)], 400);
 		expect([firstMs, keepDistance(health, [limit("a", 500)], 500)[1]]).toEqual([400, 900]);
