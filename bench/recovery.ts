@@ -130,12 +130,19 @@ async function manyModels(): Promise<Row[]> {
 	const models = Array.from({ length: MANY_MODELS }, (_, index) => ({ id: `model-${index}` }));
 	const script = Array<Reply>(9).fill(shell("true")).concat(done);
 	const gapsMs = (setup: Setup, model: string): Promise<number[]> =>
-		inSandbox({ ...setup, resilience: WITH_CHAIN, models: { prime: noCredit, spare: script } }, async (sandbox) => {
-			const { providers } = JSON.parse(sandbox.read("agent/models.json") ?? "");
-			sandbox.write("agent/models.json", { providers: { ...providers, many: { ...providers.acme, models } } });
-			await sandbox.print("Go.", { model });
-			return sandbox.requests.slice(1).map(({ atMs }, index) => atMs - Number(sandbox.requests[index]?.repliedAtMs));
-		});
+		inSandbox(
+			{
+				...setup,
+				resilience: WITH_CHAIN,
+				models: { prime: () => ({ ...noCredit, after: sleep(500) }), spare: script },
+			},
+			async (sandbox) => {
+				const { providers } = JSON.parse(sandbox.read("agent/models.json") ?? "");
+				sandbox.write("agent/models.json", { providers: { ...providers, many: { ...providers.acme, models } } });
+				await sandbox.print("Go.", { model });
+				return sandbox.requests.slice(1).map(({ atMs }, index) => atMs - Number(sandbox.requests[index]?.repliedAtMs));
+			},
+		);
 	const switchesMs: number[] = [];
 	const turns = await bySetup(async (setup) => {
 		const isOurs = setup === SETUPS["pi-resilience"];

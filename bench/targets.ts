@@ -1,5 +1,6 @@
 // The speeds that the extension is held to. Each is measured with nothing else running.
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fauxAssistantMessage } from "@earendil-works/pi-ai";
 import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { SAMPLES } from "../harness/error-samples.ts";
@@ -14,9 +15,9 @@ import { inSandbox, SETUPS, WITH_CHAIN } from "./setups.ts";
 
 const probe = (name: string): string => join(import.meta.dirname, "probes", name);
 
-/** So many tool calls, and then the answer. */
-function toolRun(calls: number, call: Reply): (request: Received) => Reply {
-	return ({ index }) => (index < calls ? call : done);
+/** So many tool calls, and then the answer. They must differ, or they are a loop. */
+function toolRun(calls: number, call: (index: number) => Reply): (request: Received) => Reply {
+	return ({ index }) => (index < calls ? call(index) : done);
 }
 
 /** A measurement of a run that failed would mean nothing. */
@@ -37,9 +38,22 @@ async function gapsAfterFailureMs(setup: Setup, launchIn?: (sandbox: Sandbox) =>
 }
 
 async function failover(): Promise<Row[]> {
-	const gapsMs = await gapsAfterFailureMs({ models: { prime: noCredit, spare: done }, resilience: WITH_CHAIN });
-	const measured = `${ms(median(gapsMs))}; slowest ${ms(Math.max(...gapsMs))}`;
-	return [["Hard failure to the fallback's request", "50 ms", measured, median(gapsMs) <= 50]];
+	const rows: Row[] = [];
+	for (const [when, latencyMs] of [
+		["after 0.5 s", 500],
+		["at once", 0],
+	] as const) {
+		const prime = (): Reply => ({ ...noCredit, after: sleep(latencyMs) });
+		const gapsMs = await gapsAfterFailureMs({ models: { prime, spare: done }, resilience: WITH_CHAIN });
+		const measured = `${ms(median(gapsMs))}; slowest ${ms(Math.max(...gapsMs))}`;
+		rows.push([
+			`A first request that fails ${when}, to the fallback's request`,
+			"50 ms",
+			measured,
+			median(gapsMs) <= 50,
+		]);
+	}
+	return rows;
 }
 
 /** The transpiler and Node keep their caches in the temporary folder. */
@@ -63,7 +77,7 @@ async function statedWait(): Promise<Row[]> {
 async function healthyRun(): Promise<Row[]> {
 	const setups = [...Object.values(SETUPS), { resilience: WITH_CHAIN }];
 	const measure = (setup: Setup): Promise<number> =>
-		inSandbox({ ...setup, models: { prime: toolRun(20, shell("true")) } }, async (sandbox) => {
+		inSandbox({ ...setup, models: { prime: toolRun(20, (index) => shell(`true ${index}`)) } }, async (sandbox) => {
 			const beganMs = performance.now();
 			await answer(sandbox);
 			return performance.now() - beganMs;
@@ -102,7 +116,7 @@ async function startUp(): Promise<Row[]> {
 }
 
 function healthyTurn(entries: number): Promise<Row> {
-	const prime = toolRun(100, { call: { name: "read", input: { path: "note" } } });
+	const prime = toolRun(100, (index) => ({ call: { name: "read", input: { path: "note", limit: index + 1 } } }));
 	const setup = {
 		extensions: [probe("handlers.ts")],
 		resilience: WITH_CHAIN,

@@ -1,6 +1,10 @@
 // Puts together the parts that deal with failures. Commands work through the result.
 import type { SessionBeforeCompactEvent, SessionBeforeTreeEvent } from "@earendil-works/pi-coding-agent";
+import { classify } from "../core/failure/classify.ts";
+import { excerptOf } from "../core/failure/redact.ts";
 import { HealthStore } from "../core/health/store.ts";
+import { rejectionOf, repairsFor } from "../core/repair/repairs.ts";
+import { targetOf } from "../core/target.ts";
 import { Alerts } from "../report/alerts.ts";
 import { VERSION } from "../sdk.ts";
 import { HealthFile } from "../store/file.ts";
@@ -11,6 +15,7 @@ import { Cures } from "./cures.ts";
 import { memory } from "./memory.ts";
 import { Models } from "./models.ts";
 import { carryFileLists } from "./quirks/file-lists.ts";
+import { piReading } from "./quirks/replacements.ts";
 import type { Shared } from "./request.ts";
 import { Selection } from "./selection.ts";
 import type { Session } from "./session.ts";
@@ -60,6 +65,20 @@ export async function createEngine(session: Session): Promise<Engine> {
 			await Promise.all([backend.close(), alerts.finish()]);
 		},
 	};
+}
+
+let isRehearsed = false;
+
+/** Goes through what is slow at first, with no effect. V8 compiles a pattern on its first use, and again on its second. */
+export async function rehearse(): Promise<void> {
+	if (isRehearsed) return;
+	isRehearsed = true;
+	await import("../locked-file.ts");
+	for (const error of ["400 Hm.", "400 Well."]) {
+		const report = { errorMessage: excerptOf(error, ["a rehearsal"]) };
+		const request = { target: targetOf(""), history: [], payload: {} };
+		repairsFor(rejectionOf(report, request), classify(report, 0, piReading));
+	}
 }
 
 async function serverAt(url: string, warn: (problem: string) => void): Promise<Medium[]> {

@@ -8,6 +8,7 @@ import type { Flight } from "./flight.ts";
 import { beginFlight, needsRelay, storedToken } from "./launch.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import { HOST_CAN_RECOVER, type Session } from "./session.ts";
+import { warmUpWhenIdle } from "./warm-up.ts";
 
 type EventOf<Type extends ExtensionEvent["type"]> = Extract<ExtensionEvent, { type: Type }>;
 
@@ -65,8 +66,7 @@ export function registerHooks(pi: ExtensionAPI, lifecycle: Lifecycle): void {
 }
 
 async function checkChain(_event: unknown, session: Session): Promise<void> {
-	const { chain, byModel, agents } = session.settings.fallback;
-	const entries = [chain, ...Object.values(byModel), ...Object.values(agents)].flat();
+	const entries = session.chainEntries;
 	if (entries.length === 0 || session.subagentName !== undefined || !session.fallbackEnabled) return;
 	const { Catalog } = await import("./catalog.ts");
 	for (const problem of new Catalog(session.ctx).problemsIn(entries)) session.output.warnOnce(problem);
@@ -107,6 +107,7 @@ async function onPayload(
 	if (flight.target.account || (ctx.model && ctx.modelRegistry.isUsingOAuth(ctx.model))) {
 		flight.key = storedToken(ownerOf(flight.target)) ?? flight.key;
 	}
+	if (session.chainEntries.length > 0) warmUpWhenIdle(flight.landed.signal);
 	if (engine) return engine.turn.request.depart(flight, payload, ctx.signal);
 	flight.payload = payload as Flight["payload"];
 	return void (await flight.depart());

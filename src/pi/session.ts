@@ -91,6 +91,12 @@ export class Session {
 		memory.fallbackSwitches.set(this.ctx.sessionManager.getSessionId(), enabled);
 	}
 
+	/** Of every chain in the settings. */
+	get chainEntries(): string[] {
+		const { chain, byModel, agents } = this.settings.fallback;
+		return [chain, ...Object.values(byModel), ...Object.values(agents)].flat();
+	}
+
 	get modelName(): string {
 		return this.ctx.model ? fullName(this.ctx.model) : "";
 	}

@@ -12,7 +12,9 @@ const NOTICES = [
 const NOTICE_TAIL = /limit|quota|credit|usage|try again|retry|reset|upgrade|plan|wait|billing|https?:|contact/i;
 
 export function isLimitNotice(text: string): boolean {
-	if (text.length > LONGEST_NOTICE_CHARS || !NOTICES.some((notice) => notice.test(text))) return false;
+	// The cheap test comes first, since the others take milliseconds to compile.
+	if (text.length > LONGEST_NOTICE_CHARS || !NOTICE_TAIL.test(text)) return false;
+	if (!NOTICES.some((notice) => notice.test(text))) return false;
 	return text.split(/(?<=[.!?])\s+|\n+/).every((sentence) => NOTICE_TAIL.test(sentence) && !/\bI\b/.test(sentence));
 }
 
