@@ -1,4 +1,5 @@
 // How soon a run goes on, for each set-up in turn and with nothing else running.
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { accessLog, nginxBefore } from "../harness/nginx.ts";
 import { ourRecovery, outageLengthsMs, piRecovery, type Recovery } from "../harness/outages.ts";
@@ -16,7 +17,6 @@ const RUNS = 3;
 const OUTAGES = outageLengthsMs(1000);
 const FIRST_TOKEN_MS = 1500;
 const CROWD = { workers: 6, requestsEach: 4, replyMs: 700, allowed: 2 };
-const MANY_MODELS = 5000;
 
 /** For each set-up, the run with the median time. */
 async function bySetup<Run extends { timeMs: number }>(
@@ -121,13 +121,12 @@ async function behindNginx(status: number): Promise<Row> {
 			const timeMs = Number(log.at(-1)?.atMs) - Number(log[0]?.atMs);
 			return { timeMs, rejected: log.length - sandbox.requests.length, failedWorkers: 1 - answers(sandbox) };
 		});
-	const runs = await bySetup(measure);
+	const runs = await bySetup(measure, 1);
 	const name = `Four requests behind nginx's \`limit_req\`, 12 a minute, status ${status}`;
 	return [name, "no later than pi alone", runs.map(spanCell), runs[2].timeMs <= runs[0].timeMs];
 }
 
 async function manyModels(): Promise<Row[]> {
-	const models = Array.from({ length: MANY_MODELS }, (_, index) => ({ id: `model-${index}` }));
 	const script = Array<Reply>(9).fill(shell("true")).concat(done);
 	const gapsMs = (setup: Setup, model: string): Promise<number[]> =>
 		inSandbox(
@@ -137,9 +136,7 @@ async function manyModels(): Promise<Row[]> {
 				models: { prime: () => ({ ...noCredit, after: sleep(500) }), spare: script },
 			},
 			async (sandbox) => {
-				const { providers } = JSON.parse(sandbox.read("agent/models.json") ?? "");
-				sandbox.write("agent/models.json", { providers: { ...providers, many: { ...providers.acme, models } } });
-				await sandbox.print("Go.", { model });
+				await sandbox.print("Go.", { model, args: ["-e", join(import.meta.dirname, "probes", "many-models.ts")] });
 				return sandbox.requests.slice(1).map(({ atMs }, index) => atMs - Number(sandbox.requests[index]?.repliedAtMs));
 			},
 		);

@@ -12,8 +12,9 @@ export interface HostRetrySettings {
 
 export const PI_DEFAULT_MAX_RETRIES = 3;
 const PI_BASE_MS = 2000;
-const RATE_LIMIT_BASE_MS = 2000;
-const TRANSIENT_BASE_MS = 500;
+const RATE_LIMIT_BACKOFF = { baseMs: 2000, share: 0.4 };
+/** It starts sooner, and so grows a little faster to ask no more often. */
+const TRANSIENT_BACKOFF = { baseMs: 500, share: 0.44 };
 const BACKOFF_CAP_MS = 60_000;
 /** A daily quota may state a few seconds every time that it is asked. */
 const MAX_QUOTA_WAITS = 5;
@@ -34,7 +35,8 @@ export function limitsFrom({ settings, host, piRetries, isSet }: LimitSources): 
 	const hostAllows = host.enabled !== false;
 	const forErrors = (amount: number): number => (hostAllows && !piRetries ? amount : 0);
 	const unlessBudgeted = (ms: number): number => forErrors(isSet("retry", "maxRetries", "transient") ? 0 : ms);
-	const backoff = (baseMs: number): Backoff => ({
+	const backoff = ({ baseMs, share }: Pick<Backoff, "baseMs" | "share">): Backoff => ({
+		share,
 		baseMs: host.baseDelayMs ?? baseMs,
 		capMs: host.maxAgentDelayMs ?? BACKOFF_CAP_MS,
 		doubles: host.baseDelayMs !== undefined || host.maxAgentDelayMs !== undefined,
@@ -58,10 +60,10 @@ export function limitsFrom({ settings, host, piRetries, isSet }: LimitSources): 
 			content_policy: 0,
 			context_overflow: 0,
 		},
-		rateLimitBackoff: backoff(RATE_LIMIT_BASE_MS),
-		transientBackoff: backoff(TRANSIENT_BASE_MS),
+		rateLimitBackoff: backoff(RATE_LIMIT_BACKOFF),
+		transientBackoff: backoff(TRANSIENT_BACKOFF),
 		piRetries: forErrors(host.maxRetries ?? PI_DEFAULT_MAX_RETRIES),
-		piBackoff: { ...backoff(PI_BASE_MS), doubles: true },
+		piBackoff: { ...backoff({ baseMs: PI_BASE_MS, share: 1 }), doubles: true },
 		patienceMs: settings.fallback.patienceMs,
 		quotaPatienceMs,
 		maxFallbacks: settings.fallback.maxRetriesPerTurn,

@@ -128,7 +128,7 @@ describe("budgets", () => {
 describe("delays", () => {
 	test.each([
 		["rate_limit", [2000, 2000, 2000, 2400, 3360]],
-		["transient", [500, 500, 500, 600, 840]],
+		["transient", [500, 500, 500, 660, 950]],
 	])("%s backs off by %j up to a minute", (name, delaysMs) => {
 		const delays = (random) => play(failure(name), { random }).map(({ delayMs }) => delayMs);
 		expect(delays(0.5).slice(0, 5)).toEqual(delaysMs);
@@ -140,7 +140,12 @@ describe("delays", () => {
 	});
 
 	test("a backoff never shrinks and never passes its cap", () => {
-		const backoff = fc.record({ baseMs: fc.nat(100_000), capMs: fc.nat(1_000_000), doubles: fc.boolean() });
+		const backoff = fc.record({
+			baseMs: fc.nat(100_000),
+			capMs: fc.nat(1_000_000),
+			share: fc.constantFrom(0.4, 1),
+			doubles: fc.boolean(),
+		});
 		holds(
 			fc.property(
 				backoff,

@@ -6,7 +6,7 @@ import type { Limits } from "./limits.ts";
 /** A server that is loading is local, and cheap to ask. */
 const LOADING_POLL_MS = 1000;
 /** An allowance with no stated reset is asked about this often, while there is a deadline to do it until. */
-const QUOTA_POLL: Backoff = { baseMs: 60_000, capMs: 10 * 60_000, doubles: false };
+const QUOTA_POLL: Backoff = { baseMs: 60_000, capMs: 10 * 60_000, share: 0.4, doubles: false };
 const TIMED_CLASSES: readonly FailureClass[] = ["rate_limit", "transient", "quota", "stalled", "empty", "unknown"];
 
 export interface RetryCase {
