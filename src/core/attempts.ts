@@ -98,7 +98,10 @@ export class Attempts {
 			others: this.gate.permit?.others ?? 0,
 			backoff: limits().rateLimitBackoff,
 		};
-		if (!this.#burst[keyOf(reply.target)]) trackRecord.add(reply.target, false);
+		const tries = this.#burst[keyOf(reply.target)];
+		if (!tries) trackRecord.add(reply.target, false);
+		const spell = tries && { shutMs: tries.lastAtMs - tries.firstAtMs, openMs: reply.sentAtMs - tries.firstAtMs };
+		trackRecord.noteSpell(reply.target, tries?.last.class === "transient" ? spell : undefined);
 		await store.report((health) => learnFromReply(health, report, store.tuning));
 		if (reply.isNoProgress) this.gate.reset();
 		else this.#startOver();
@@ -162,7 +165,12 @@ export class Attempts {
 	async weigh({ target, failure, mayCompact, endedAtMs: nowMs }: Failed, random: number): Promise<Verdict> {
 		const { hasAnswered, trackRecord } = this.#world;
 		const field = await this.#field(true);
-		const known = { mayCompact, hasAnswered: hasAnswered(target.provider), isFlaky: trackRecord.isFlaky(target) };
+		const known = {
+			mayCompact,
+			hasAnswered: hasAnswered(target.provider),
+			isFlaky: trackRecord.isFlaky(target),
+			expectedSpellMs: trackRecord.expectedSpellMs(target),
+		};
 		const verdict = decide(failure, { ...field, ...known, active: target, nowMs, random });
 		if (nameOf(field.active) === nameOf(target) || failure.class === "content_policy") return verdict;
 		const step = switchTo({ target: field.active, contextWindow: 0 }, nowMs, "you chose it");
@@ -298,7 +306,8 @@ export class Attempts {
 	/** pi would not switch to the target, so it is out of this burst. */
 	#ruleOut(target: Target): void {
 		const last: Failure = { class: "auth", rule: "not-selectable", reason: "pi has no credentials for it" };
-		const tries = { target, failures: {}, firstAtMs: this.#world.now(), delayedMs: 0, last };
+		const nowMs = this.#world.now();
+		const tries = { target, failures: {}, firstAtMs: nowMs, lastAtMs: nowMs, delayedMs: 0, last };
 		this.#burst = { ...this.#burst, [keyOf(target)]: tries };
 	}
 }

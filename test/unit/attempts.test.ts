@@ -350,6 +350,24 @@ describe("an outage", () => {
 		expect(await one.send()).toBe("a/1 after 2000");
 	});
 
+	test.each([
+		["comes back with each request is waited out at once", [5000, 5000, 5000], ["7 in 6450", "2 in 5465", "3 in 5472"]],
+		["is followed by a blip does not delay that", [5000, 1], ["7 in 6450", "1 in 500"]],
+		["is followed by a good reply is forgotten", [5000, 0, 600], ["7 in 6450", "0 in 0", "2 in 1000"]],
+		["was long is no guide to the next", [12_000, 600], ["9 in 13375", "2 in 1000"]],
+	])("that %s", async (_name, lengthsMs, expected) => {
+		const { one, clock } = machine();
+		const spells = [];
+		for (const lengthMs of lengthsMs) {
+			const fromMs = clock.nowMs;
+			let failures = 0;
+			for (; (await one.send()) && clock.nowMs - fromMs < lengthMs; failures++) await one.fail("transient");
+			await one.reply();
+			spells.push(`${failures} in ${Math.round(clock.nowMs - fromMs)}`);
+		}
+		expect(spells).toEqual(expected);
+	});
+
 	test("is forgotten when the request is closed", async () => {
 		const { one, store } = await down();
 		await one.attempts.close();

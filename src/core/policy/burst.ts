@@ -6,6 +6,7 @@ export interface Tries {
 	target: Target;
 	failures: Partial<Record<FailureClass, number>>;
 	firstAtMs: number;
+	lastAtMs: number;
 	/** The delays that its failures have called for, added up. */
 	delayedMs: number;
 	last: Failure;

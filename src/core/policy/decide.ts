@@ -26,6 +26,8 @@ export interface Situation extends Field {
 	hasAnswered: boolean;
 	/** The active target has failed so many of its recent requests that a retry is not worth the wait. */
 	isFlaky: boolean;
+	/** How long the active target is likely to fail for, going by the request before. */
+	expectedSpellMs?: number;
 }
 
 export interface Verdict {
@@ -74,12 +76,22 @@ export function deadlineMs({ burst, limits, nowMs }: Pick<Field, "burst" | "limi
 }
 
 function retryCaseOf(failure: Failure, situation: Situation): RetryCase {
-	const { burst, active, nowMs, hasAnswered, random, limits } = situation;
+	const { burst, active, nowMs, hasAnswered, expectedSpellMs, random, limits } = situation;
 	const { failures = {}, firstAtMs = nowMs, delayedMs = 0 }: Partial<Tries> = burst[keyOf(active)] ?? {};
 	const endMs = deadlineMs(situation);
 	const leftMs = endMs === undefined ? undefined : endMs - nowMs;
 	const retry = (failures[failure.class] ?? 0) + 1;
-	return { failure, retry, failedMs: nowMs - firstAtMs, delayedMs, leftMs, hasAnswered, random, limits };
+	return {
+		failure,
+		retry,
+		failedMs: nowMs - firstAtMs,
+		delayedMs,
+		leftMs,
+		hasAnswered,
+		expectedSpellMs,
+		random,
+		limits,
+	};
 }
 
 function triesAfter(retryCase: RetryCase, { burst, active, primary, nowMs }: Situation, isOffline: boolean): Tries {
@@ -87,7 +99,7 @@ function triesAfter(retryCase: RetryCase, { burst, active, primary, nowMs }: Sit
 	// Asking a server that is loading uses up no retry.
 	const count = isLoading(retryCase) ? Math.min(retry, 4) : retry;
 	const failures = { ...burst[keyOf(active)]?.failures, [failure.class]: count };
-	const counted = { target: active, failures, firstAtMs: nowMs - failedMs, last: failure };
+	const counted = { target: active, failures, firstAtMs: nowMs - failedMs, lastAtMs: nowMs, last: failure };
 	const delayMs = retryDelayMs(retryCase);
 	if (delayMs === undefined) return { ...counted, delayedMs };
 	// Offline, each round starts with the primary, so that it is the first to see the network return.

@@ -20,6 +20,7 @@ export interface RetryCase {
 	leftMs?: number;
 	/** The provider has answered in this session. */
 	hasAnswered: boolean;
+	expectedSpellMs?: number;
 	random: number;
 	limits: Limits;
 }
@@ -58,7 +59,12 @@ export function retryDelayMs(retryCase: RetryCase): number | undefined {
 	return failure.waitMs && delayedMs + failure.waitMs <= limits.quotaMaxWaitMs ? failure.waitMs : undefined;
 }
 
-function guessedDelayMs({ failure, retry, random, limits }: RetryCase): number {
+function guessedDelayMs({ failure, retry, failedMs, expectedSpellMs, random, limits }: RetryCase): number {
+	// The first retry is as quick as ever, since this may be a mere blip.
+	if (failure.class === "transient" && !failure.trait && retry === 2 && expectedSpellMs) {
+		const backoff = limits.transientBackoff;
+		return Math.min(backoff.capMs, Math.max(backoffMs(backoff, retry, random), expectedSpellMs - failedMs));
+	}
 	if (failure.class === "quota")
 		return backoffMs(limits.transientBackoff.doubles ? limits.piBackoff : QUOTA_POLL, retry, random);
 	if (passesWithTime(failure.class) || failure.class === "unknown")
