@@ -38,8 +38,9 @@ describe("a learned pace", () => {
 		expect([gapMs(pace), gapMs(replies(pace, 29, 100)), replies(pace, 30, 100)]).toEqual([0, 0, undefined]);
 	});
 
-	test("is not moved by requests that were sent before it", () => {
-		expect(throttle(tolerant, 9, { sentAtMs: -1 }).tolerance).toBe(tolerant.tolerance);
+	test("is not begun or widened by requests that were sent before it", () => {
+		const early = (pace) => throttle(pace, 9, { sentAtMs: -1 });
+		expect([early(tolerant), early(early(early(tolerant)))].map(({ tolerance }) => tolerance)).toEqual([1, 0.5]);
 		expect(throttle(paced, 500)).toMatchObject({ gapMs: 600, nextAtMs: 2500, confirmed: true });
 		expect(replies(paced, 1, -1)).toBe(paced);
 	});

@@ -13,6 +13,24 @@ test.each(LIMITS.filter((limit) => limit.floorMs(1000) > 0))("16 workers learn $
 	expect(waste).toBeLessThan(0.6);
 });
 
+test("six quick workers learn a small window in a few rejections, though it first looks like a crowd", async () => {
+	let rejections = 0;
+	for (let seed = 1; seed <= 20; seed++) {
+		const random = seededRandom(seed);
+		const models = { "a/1": LIMITS[0].create(random) };
+		const { requests } = await simulate({
+			models,
+			workers: 6,
+			repliesEach: 4,
+			workMs: () => 40 + 400 * random() ** 2,
+			limits,
+			random,
+		});
+		rejections += requests.length - 24;
+	}
+	expect(rejections / 20).toBeLessThan(7.5);
+});
+
 test.each([1, 6, 64])("against a pool that rejects at random, %i workers lose little by pacing", async (workers) => {
 	const [ours, without] = [
 		await runFleet(LIMITS.at(-1), workers, 1),

@@ -80,8 +80,11 @@ export function slowDown(pace: LearnedPace | undefined, throttle: Throttle, tuni
 		return statesWait ? first : { ...first, ...pause(nowMs, 0), tolerance: tuning.firstTolerance };
 	}
 	if (pace.tolerance > 0) {
-		// A request that was sent before the count began has added nothing to it.
-		const tolerance = pace.tolerance - Number(sentAtMs >= pace.sinceMs);
+		// Of the requests from before the count began we hear only the throttles, so those alone start no pacing.
+		const tolerance =
+			sentAtMs >= pace.sinceMs
+				? pace.tolerance - 1
+				: Math.max(pace.tolerance - (1 - TOLERATED_SHARE), Math.min(pace.tolerance, TOLERATED_SHARE));
 		if (tolerance > 0 && !statesWait && throttle.failedProbes < tuning.shutProbes)
 			return { ...pace, tolerance, successes: 0 };
 		const { gapMs, confirmed, tested } = pace;

@@ -68,7 +68,8 @@ export function admit(health: Health, applicant: Applicant, nowMs: number, tunin
 	const waiting = liveTickets(health, id, nowMs).filter((ticket) => !ticket.isSent && ticket.key === key);
 	const ahead = waiting.filter((ticket) => ticket.sinceMs < sinceMs).length;
 
-	const learned = health.learnedPaces[key];
+	// A learned pace rests while a limit on concurrency explains the throttles.
+	const learned = health.crowds[key]?.limit ? undefined : health.learnedPaces[key];
 	const isBelievable = learned !== undefined && learned.nextAtMs <= nowMs + longestGuessMs;
 	const slotsMs = [
 		...stated.map(({ scope, gapMs }) =>
@@ -102,9 +103,8 @@ export function admit(health: Health, applicant: Applicant, nowMs: number, tunin
 		stated.some(({ maxInFlight }) => Number.isFinite(maxInFlight)) || health.crowds[key]?.refuted === false;
 	let taken = withRow(health, "tickets", id, isCounted ? { ...ticket, isSent: true } : undefined);
 	for (const { scope, gapMs } of stated) taken = withStatedSlot(taken, scope, nowMs, gapMs, nowMs);
-	return {
-		health: withRow(taken, "learnedPaces", key, learned && afterDeparture(learned, nowMs, waiting.length > 0, tuning)),
-	};
+	if (!learned) return { health: taken };
+	return { health: withRow(taken, "learnedPaces", key, afterDeparture(learned, nowMs, waiting.length > 0, tuning)) };
 }
 
 /**

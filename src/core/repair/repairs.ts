@@ -47,10 +47,12 @@ export interface RejectedRequest {
 const repairOf = (cure: Cure): Repair | undefined => REPAIRS.find(({ name }) => name === cure.repair);
 const covers = ({ scope }: Cure, target: Target): boolean => scope === target.provider || scope === nameOf(target);
 
+const isAboutRequest = (failure: Failure): boolean =>
+	!["rate_limit", "content_policy"].includes(failure.class) && failure.trait !== "key_rejected";
+
 /** The repairs whose evidence the error holds. */
 export function repairsFor(rejection: Rejection, failure: Failure): Repair[] {
-	const isAboutRequest = !["rate_limit", "content_policy"].includes(failure.class) && failure.trait !== "key_rejected";
-	return isAboutRequest ? REPAIRS.filter((repair) => repair.evidence(rejection)) : [];
+	return isAboutRequest(failure) ? REPAIRS.filter((repair) => repair.evidence(rejection)) : [];
 }
 
 export function rejectionOf(report: ErrorReport, { target, history, payload }: RejectedRequest): Rejection {
@@ -85,6 +87,7 @@ export class Treatment {
 		request: RejectedRequest,
 		nowMs: number,
 	): { name: string; description: string } | undefined {
+		if (!isAboutRequest(failure)) return undefined;
 		const { target } = request;
 		const rejection = rejectionOf(report, request);
 		const repairs = repairsFor(rejection, failure);
