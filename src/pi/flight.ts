@@ -42,13 +42,15 @@ export class Flight {
 	/** Whether a wrapper round the provider sees it. If not, only ending the whole run ends it. */
 	isRelayed = false;
 	interruption: Interruption | undefined;
-	/** Aborts when we end the request, and when it is over. */
+	/** Aborts when we end the request. */
 	readonly ended: AbortController = new AbortController();
-	readonly landed: AbortController = new AbortController();
+	onInterrupt: () => void = () => {};
 	onSilence: (silentMs: number) => void = () => {};
 	readonly #watch: Watch;
 	readonly #repetition = new RepetitionWatch();
 	readonly #responses: HttpResponse[] = [];
+	/** Absent once it is over. An AbortSignal would cost each healthy turn a tenth of a millisecond. */
+	#onLanding: (() => void)[] | undefined = [];
 	#watchdog: Watchdog;
 	#isStreaming = false;
 	/** What the adapter leaves out of its error. */
@@ -61,12 +63,23 @@ export class Flight {
 		this.#watchdog = this.#newWatchdog();
 	}
 
-	/** Runs a wait of ours, which is no silence of the model's, and counts the request as sent after it. */
-	async depart(wait?: () => Promise<unknown>): Promise<void> {
+	/** Runs a wait of ours, which is no silence of the model's. */
+	async hold(wait: Promise<unknown>): Promise<void> {
 		this.#watchdog.stop();
-		await wait?.();
+		await wait;
+		if (this.#onLanding) this.#watchdog = this.#newWatchdog();
+	}
+
+	/** Counts the request as sent now, with this body. */
+	depart(payload: Payload): void {
+		this.payload = payload;
 		this.sentAtMs = Date.now();
-		if (!this.landed.signal.aborted) this.#watchdog = this.#newWatchdog();
+		this.#watchdog.restart();
+	}
+
+	whenLanded(cleanUp: () => void): void {
+		if (this.#onLanding) this.#onLanding.push(cleanUp);
+		else cleanUp();
 	}
 
 	/** Cache warming fires the same event, so a response that comes once ours is streaming is another's. */
@@ -97,15 +110,17 @@ export class Flight {
 	}
 
 	interrupt(interruption: Interruption): void {
-		if (this.interruption || this.landed.signal.aborted || !this.#watch.isOn()) return;
+		if (this.interruption || !this.#onLanding || !this.#watch.isOn()) return;
 		this.interruption = interruption;
 		this.#watchdog.stop();
 		this.ended.abort();
+		this.onInterrupt();
 	}
 
 	land(): void {
 		this.#watchdog.stop();
-		this.landed.abort();
+		for (const cleanUp of this.#onLanding ?? []) cleanUp();
+		this.#onLanding = undefined;
 	}
 
 	/** The response that belongs to the reply. Text alone must suffice where there is none. */

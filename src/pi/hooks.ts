@@ -14,6 +14,9 @@ type EventOf<Type extends ExtensionEvent["type"]> = Extract<ExtensionEvent, { ty
 
 const SUBAGENT_TOOLS = ["Agent", "SubagentWorkflow", "subagent"];
 
+/** Kept, since even a repeated `import` takes a tenth of a millisecond. */
+let relay: typeof import("./relay.ts") | undefined;
+
 export function registerHooks(pi: ExtensionAPI, lifecycle: Lifecycle): void {
 	const on = <Type extends ExtensionEvent["type"]>(
 		type: Type,
@@ -82,35 +85,30 @@ async function onContext(
 	const flight = session.flight && engine ? session.flight : beginFlight(session, messages);
 	const { ctx } = session;
 	if (needsRelay(session, flight) && ctx.model && ctx.signal) {
-		const { relayFlight } = await import("./relay.ts");
-		relayFlight(flight, ctx.modelRegistry, ctx.model, ctx.signal, ctx.sessionManager.getSessionId());
+		relay ??= await import("./relay.ts");
+		relay.relayFlight(flight, ctx.modelRegistry, ctx.model, ctx.signal, ctx.sessionManager.getSessionId());
 	}
-	flight.ended.signal.addEventListener("abort", async () => {
+	flight.onInterrupt = async () => {
 		if (flight.isRelayed) return;
 		try {
 			(await lifecycle.loadEngine(session)).turn.endRunFor(flight);
 		} catch (error) {
 			lifecycle.fault(error, ctx);
 		}
-	});
+	};
 	return result;
 }
 
-async function onPayload(
-	{ payload }: EventOf<"before_provider_request">,
-	session: Session,
-	{ engine }: Lifecycle,
-): Promise<unknown> {
+function onPayload({ payload }: EventOf<"before_provider_request">, session: Session, { engine }: Lifecycle): unknown {
 	const { flight, ctx } = session;
 	if (!flight) return engine?.turn.curedPayload(payload);
 	// Another process may renew the login before we hear that this token is dead.
 	if (flight.target.account || (ctx.model && ctx.modelRegistry.isUsingOAuth(ctx.model))) {
 		flight.key = storedToken(ownerOf(flight.target)) ?? flight.key;
 	}
-	if (session.chainEntries.length > 0) warmUpWhenIdle(flight.landed.signal);
+	if (session.chainEntries.length > 0) warmUpWhenIdle(flight);
 	if (engine) return engine.turn.request.depart(flight, payload, ctx.signal);
-	flight.payload = payload as Flight["payload"];
-	return void (await flight.depart());
+	return void flight.depart(payload as Flight["payload"]);
 }
 
 function onResponse({ status, headers }: EventOf<"after_provider_response">, session: Session): void {

@@ -55,5 +55,5 @@ function showSilence({ ctx }: Session, flight: Flight): void {
 		const [minutes, seconds] = [Math.floor(silentMs / 60_000), Math.floor(silentMs / 1000) % 60];
 		show(silentMs < NOTABLE_SILENCE_MS ? undefined : `Silent for ${minutes}m ${seconds}s · /fallback next`);
 	};
-	flight.landed.signal.addEventListener("abort", () => show(undefined));
+	flight.whenLanded(() => show(undefined));
 }

@@ -74,8 +74,12 @@ export class Lifecycle {
 	readonly guard: Guard = (handler) => async (event, ctx) => {
 		if (this.#faulted) return undefined;
 		try {
-			const session = await this.session(ctx);
-			if (session.settings.enabled || this.engine?.turn.isUnderWay) return await handler(event, session);
+			// Every chunk of a stream comes through here, so nothing is awaited without need.
+			const session = this.#session ?? (await this.session(ctx));
+			if (session.settings.enabled || this.engine?.turn.isUnderWay) {
+				const result = handler(event, session);
+				return result instanceof Promise ? await result : result;
+			}
 			this.#standDown();
 		} catch (error) {
 			this.fault(error, ctx);
@@ -100,13 +104,12 @@ export class Lifecycle {
 	async #open(ctx: ExtensionContext, isStartup: boolean): Promise<Session> {
 		const session = new Session(this.#pi, ctx, readFlags(this.#pi), this);
 		await session.open();
-		this.#session = session;
 		const { enabled, debug, accounts, store } = session.settings;
-		if (!enabled) return session;
-		const isResumed = HOST_CAN_RECOVER && ctx.sessionManager.getBranch().some(bearsOnRequests);
-		if (isResumed || debug || store.url || Object.keys(accounts).length > 0) {
+		const isResumed = enabled && HOST_CAN_RECOVER && ctx.sessionManager.getBranch().some(bearsOnRequests);
+		if (isResumed || (enabled && (debug || store.url || Object.keys(accounts).length > 0))) {
 			(await this.loadEngine(session)).selection.restore(isStartup);
 		}
+		this.#session = session;
 		return session;
 	}
 }

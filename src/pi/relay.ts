@@ -22,7 +22,7 @@ export function relayFlight(
 		flightRelay(flight, registry),
 		(options) => !sessionId || options.sessionId === sessionId,
 	);
-	flight.landed.signal.addEventListener("abort", stop);
+	flight.whenLanded(stop);
 }
 
 /** Sends on the flight's account, notes what was sent and received, and turns our own abort into an error. */

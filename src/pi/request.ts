@@ -116,11 +116,11 @@ export class Request {
 	}
 
 	/** Keeps the request's permit alive for as long as the flight lasts. */
-	holdPermit({ landed }: Flight): void {
+	holdPermit(flight: Flight): void {
 		const { permit } = this.attempts.gate;
 		if (!permit?.isLeased) return;
 		const timer = setInterval(permit.renew, TICKET_LEASE_MS / 4).unref();
-		landed.signal.addEventListener("abort", () => clearInterval(timer));
+		flight.whenLanded(() => clearInterval(timer));
 	}
 
 	curedPayload(target: Target, payload: unknown): unknown {
@@ -133,11 +133,9 @@ export class Request {
 	/** The last moment before the request leaves. Returns the body to send. */
 	async depart(flight: Flight, payload: unknown, signal: AbortSignal | undefined): Promise<unknown> {
 		const cured = this.curedPayload(flight.target, payload);
-		if (isPayload(cured)) flight.payload = cured;
-		await flight.depart(async () => {
-			const wait = await this.attempts.gate.distance(flight.target);
-			if (wait) await this.#sleep(wait, signal).finally(() => this.#shared.waiter.end());
-		});
+		const wait = await this.attempts.gate.distance(flight.target);
+		if (wait) await flight.hold(this.#sleep(wait, signal).finally(() => this.#shared.waiter.end()));
+		flight.depart(isPayload(cured) ? cured : {});
 		return cured;
 	}
 

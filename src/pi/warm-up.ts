@@ -1,12 +1,13 @@
 // Loading the engine, and compiling its patterns, would take most of the time of a switch. A healthy run should not
 // pay for that either, so it is done while the process has nothing to do but wait for a provider.
 import { performance } from "node:perf_hooks";
+import type { Flight } from "./flight.ts";
 
 const LOOK_EVERY_MS = 25;
 const IDLE_MS = 20;
 
-/** Stops looking when the signal aborts. A failure here is left for the real load to meet and report. */
-export function warmUpWhenIdle(signal: AbortSignal): void {
+/** Stops looking when the flight is over. A failure here is left for the real load to meet and report. */
+export function warmUpWhenIdle(flight: Flight): void {
 	const idleMs = (): number => performance.eventLoopUtilization().idle;
 	let earlierMs = idleMs();
 	const timer = setInterval(() => {
@@ -16,5 +17,5 @@ export function warmUpWhenIdle(signal: AbortSignal): void {
 		clearInterval(timer);
 		import("./engine.ts").then(({ rehearse }) => rehearse()).catch(() => {});
 	}, LOOK_EVERY_MS).unref();
-	signal.addEventListener("abort", () => clearInterval(timer));
+	flight.whenLanded(() => clearInterval(timer));
 }
