@@ -12,6 +12,7 @@ const OURS = Buffer.from('"customType":"resilience.');
 /** Our entries and pi's header are small, so the rest of a longer line is not kept. */
 const MAX_LINE_BYTES = 64 * 1024;
 const CHUNK_BYTES = 256 * 1024;
+const FILES_AT_ONCE = 4;
 
 export interface SessionReport {
 	file: string;
@@ -36,11 +37,15 @@ export async function reportSessions(folders: readonly string[], sinceMs: number
 		for (const name of names) if (name.endsWith(".jsonl")) files.add(join(folder, name));
 	}
 	const reports: SessionReport[] = [];
-	for (const file of files) {
-		// A file that is damaged, or gone by now, is skipped.
-		const report = await reportSession(file, sinceMs).catch(() => undefined);
-		if (report) reports.push(report);
-	}
+	const unread = files.values();
+	const readOn = async (): Promise<void> => {
+		for (const file of unread) {
+			// A file that is damaged, or gone by now, is skipped.
+			const report = await reportSession(file, sinceMs).catch(() => undefined);
+			if (report) reports.push(report);
+		}
+	};
+	await Promise.all(Array.from({ length: FILES_AT_ONCE }, readOn));
 	return reports.sort((a, b) => b.lastFailureAt.localeCompare(a.lastFailureAt));
 }
 
