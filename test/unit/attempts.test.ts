@@ -416,7 +416,7 @@ describe("a learned limit", () => {
 		clock.nowMs += 1000;
 		await one.reply({ sentAtMs });
 		expect(await store.snapshot()).toMatchObject({ crowds: { "a/1": { limit: 1 } } });
-		expect([(await store.snapshot()).learnedPaces, (await store.snapshot()).outages]).toEqual([{}, {}]);
+		expect((await store.snapshot()).outages).toEqual({});
 		await one.send();
 		other.onSleep = ({ cause }) => cause === "crowd" && one.reply();
 		await other.attempts.close();

@@ -61,10 +61,9 @@ export function learnFromReply(before: Health, report: ReplyReport, tuning: Tuni
 	const { [key]: crowd } = before.crowds;
 	const { [key]: pace } = before.learnedPaces;
 	const nextCrowd = crowd && crowdAfterReply(crowd, report);
-	// A crowd explains the throttles so far, so no probe is called for. A pace that had begun is kept, in case it does not.
+	// A crowd explains the throttles so far, so no probe is called for. The pace is kept, in case it does not.
 	const isExplained = crowd?.limit === 0 && (nextCrowd?.limit ?? 0) > 0;
-	const keptPace = pace?.tolerance === 0 ? pace : undefined;
-	const nextPace = nextCrowd?.limit ? keptPace : pace && speedUp(pace, report, tuning);
+	const nextPace = nextCrowd?.limit ? pace : pace && speedUp(pace, report, tuning);
 	let health = reopen(before, target, sentAtMs);
 	if (outage && (outage.sinceMs <= sentAtMs || isExplained)) health = withRow(health, "outages", key, undefined);
 	health = withRow(health, "learnedPaces", key, nextPace);

@@ -68,8 +68,9 @@ export function admit(health: Health, applicant: Applicant, nowMs: number, tunin
 	const waiting = liveTickets(health, id, nowMs).filter((ticket) => !ticket.isSent && ticket.key === key);
 	const ahead = waiting.filter((ticket) => ticket.sinceMs < sinceMs).length;
 
-	// A learned pace rests while a limit on concurrency explains the throttles.
-	const learned = health.crowds[key]?.limit ? undefined : health.learnedPaces[key];
+	// A pace that has begun rests while a limit on concurrency explains the throttles.
+	const isResting = health.crowds[key]?.limit && health.learnedPaces[key]?.tolerance === 0;
+	const learned = isResting ? undefined : health.learnedPaces[key];
 	const isBelievable = learned !== undefined && learned.nextAtMs <= nowMs + longestGuessMs;
 	const slotsMs = [
 		...stated.map(({ scope, gapMs }) =>
