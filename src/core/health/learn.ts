@@ -63,7 +63,9 @@ export function learnFromReply(before: Health, report: ReplyReport, tuning: Tuni
 	const nextCrowd = crowd && crowdAfterReply(crowd, report);
 	// A crowd explains the throttles so far, so no probe is called for. The pace is kept, in case it does not.
 	const isExplained = crowd?.limit === 0 && (nextCrowd?.limit ?? 0) > 0;
-	const nextPace = nextCrowd?.limit ? pace : pace && speedUp(pace, report, tuning);
+	const keptPace =
+		isExplained && pace?.tolerance ? { ...pace, tolerance: Math.max(pace.tolerance, tuning.firstTolerance) } : pace;
+	const nextPace = nextCrowd?.limit ? keptPace : pace && speedUp(pace, report, tuning);
 	let health = reopen(before, target, sentAtMs);
 	if (outage && (outage.sinceMs <= sentAtMs || isExplained)) health = withRow(health, "outages", key, undefined);
 	health = withRow(health, "learnedPaces", key, nextPace);
