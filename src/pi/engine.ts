@@ -67,12 +67,8 @@ export async function createEngine(session: Session): Promise<Engine> {
 	};
 }
 
-let isRehearsed = false;
-
 /** Goes through what is slow at first, with no effect. V8 compiles a pattern on its first use, and again on its second. */
 export async function rehearse(): Promise<void> {
-	if (isRehearsed) return;
-	isRehearsed = true;
 	await import("../locked-file.ts");
 	for (const error of ["400 Hm.", "400 Well."]) {
 		const report = { errorMessage: excerptOf(error, ["a rehearsal"]) };

@@ -6,8 +6,11 @@ import type { Flight } from "./flight.ts";
 const LOOK_EVERY_MS = 25;
 const IDLE_MS = 20;
 
+let isWarm = false;
+
 /** Stops looking when the flight is over. A failure here is left for the real load to meet and report. */
 export function warmUpWhenIdle(flight: Flight): void {
+	if (isWarm) return;
 	const idleMs = (): number => performance.eventLoopUtilization().idle;
 	let earlierMs = idleMs();
 	const timer = setInterval(() => {
@@ -15,6 +18,7 @@ export function warmUpWhenIdle(flight: Flight): void {
 		earlierMs = idleMs();
 		if (!isIdle) return;
 		clearInterval(timer);
+		isWarm = true;
 		import("./engine.ts").then(({ rehearse }) => rehearse()).catch(() => {});
 	}, LOOK_EVERY_MS).unref();
 	flight.whenLanded(() => clearInterval(timer));
