@@ -3,4 +3,4 @@ import * as ai from "@earendil-works/pi-ai";
 
 Object.assign(globalThis, { [Symbol.for("pi-resilience.sdk")]: { ai, agent: {}, tui: {} } });
 
-export const { piReading } = await import("../src/pi/quirks/replacements.ts");
+export const { piReading } = await import("../src/pi/transcript/replacements.ts");

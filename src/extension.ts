@@ -1,7 +1,7 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { registerCommands } from "./commands/register.ts";
+import { FaultGuard, registerFlags } from "./pi/fault-guard.ts";
 import { registerHooks } from "./pi/hooks.ts";
-import { Lifecycle, registerFlags } from "./pi/lifecycle.ts";
 import { registerBurstLine } from "./ui/burst-line.ts";
 
 const HANDSHAKE = "resilience:hello";
@@ -14,10 +14,10 @@ interface Hello {
 /** `entry` is the URL of the file that pi loaded. */
 export function register(pi: ExtensionAPI, entry: string): void {
 	if (anotherCopyIsLoaded(pi, entry)) return;
-	const lifecycle = new Lifecycle(pi);
+	const faultGuard = new FaultGuard(pi);
 	registerFlags(pi);
-	registerHooks(pi, lifecycle);
-	registerCommands(pi, lifecycle);
+	registerHooks(pi, faultGuard);
+	registerCommands(pi, faultGuard);
 	registerBurstLine(pi);
 }
 

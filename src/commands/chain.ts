@@ -1,15 +1,15 @@
 // `/fallback add` and `remove`.
 import { fullName, globPattern, mainChain } from "../core/chain.ts";
-import { exitWith } from "../pi/ending.ts";
-import type { Engine } from "../pi/engine.ts";
+import { exitWith } from "../pi/recovery/offer.ts";
+import type { Services } from "../pi/services.ts";
 
 /** Reads the files again, so that an edit made meanwhile is kept, and saves the chain that `change` makes. */
 async function editChain(
-	engine: Engine,
+	services: Services,
 	argument: string,
 	change: (entries: readonly string[], words: string[]) => string[],
 ): Promise<string> {
-	const { session, selection } = engine;
+	const { session, selection } = services;
 	try {
 		const words = argument.split(/[\s,]+/).filter(Boolean);
 		if (words.length === 0) throw new Error("Name at least one model: provider/id, a bare id or a glob.");
@@ -24,18 +24,18 @@ async function editChain(
 	}
 }
 
-function namesOf({ models, selection }: Engine, entry: string): string[] {
+function namesOf({ models, selection }: Services, entry: string): string[] {
 	return models.catalog.resolve(entry, selection.primary).map(({ model }) => fullName(model));
 }
 
 /** A glob is saved as the models that it matches today, so that no model is ever used unasked. */
-export function add(engine: Engine, argument: string): Promise<string> {
-	const { catalog } = engine.models;
-	return editChain(engine, argument, (entries, words) => {
+export function add(services: Services, argument: string): Promise<string> {
+	const { catalog } = services.models;
+	return editChain(services, argument, (entries, words) => {
 		const chain = [...entries];
-		const present = new Set(entries.flatMap((entry) => namesOf(engine, entry)));
+		const present = new Set(entries.flatMap((entry) => namesOf(services, entry)));
 		for (const word of words) {
-			const resolved = catalog.resolve(word, engine.selection.primary);
+			const resolved = catalog.resolve(word, services.selection.primary);
 			if (resolved.length === 0) throw new Error(`${JSON.stringify(word)} names no model.${catalog.suggestion(word)}`);
 			for (const { model, thinkingLevel } of resolved) {
 				if (!present.has(fullName(model)))
@@ -48,17 +48,17 @@ export function add(engine: Engine, argument: string): Promise<string> {
 }
 
 /** Taking one model out of a glob leaves the others that it matches. */
-export function remove(engine: Engine, argument: string): Promise<string> {
-	return editChain(engine, argument, (entries, words) =>
+export function remove(services: Services, argument: string): Promise<string> {
+	return editChain(services, argument, (entries, words) =>
 		words.reduce(
 			(chain, word) => {
-				const unwanted = namesOf(engine, word);
+				const unwanted = namesOf(services, word);
 				const rest = chain.flatMap((entry) => {
 					if (globPattern(word).test(entry)) return [];
-					const kept = engine.models.catalog
-						.resolve(entry, engine.selection.primary)
+					const kept = services.models.catalog
+						.resolve(entry, services.selection.primary)
 						.filter(({ model }) => !unwanted.includes(fullName(model)));
-					if (kept.length === namesOf(engine, entry).length) return [entry];
+					if (kept.length === namesOf(services, entry).length) return [entry];
 					return kept.map(({ model, thinkingLevel }) =>
 						thinkingLevel ? `${fullName(model)}:${thinkingLevel}` : fullName(model),
 					);

@@ -2,10 +2,10 @@
 import { excerptOf } from "../core/failure/redact.ts";
 import { type Candidate, labelOf } from "../core/policy/candidates.ts";
 import { nameOf } from "../core/target.ts";
-import { exitWith } from "../pi/ending.ts";
-import type { Engine } from "../pi/engine.ts";
-import { Flight } from "../pi/flight.ts";
-import { relayFlight } from "../pi/relay.ts";
+import { Attempt } from "../pi/attempt/attempt.ts";
+import { relayFlight } from "../pi/attempt/send.ts";
+import { exitWith } from "../pi/recovery/offer.ts";
+import type { Services } from "../pi/services.ts";
 import { messageIn } from "../report/giving-up.ts";
 import { CAUSES, duration } from "../report/phrases.ts";
 
@@ -18,8 +18,8 @@ interface Result {
 	line: string;
 }
 
-export async function check(engine: Engine): Promise<string> {
-	const { session, models, selection } = engine;
+export async function check(services: Services): Promise<string> {
+	const { session, models, selection } = services;
 	const candidates = models.candidates(selection.primary, models.configuredChain(selection.primary));
 	const results = new Map<Candidate, Result>();
 	// Providers are asked side by side, and each one's models in turn, so that the check causes no throttle.
@@ -27,7 +27,7 @@ export async function check(engine: Engine): Promise<string> {
 	await Promise.all(
 		Array.from(providers, async (provider) => {
 			for (const candidate of candidates.filter(({ target }) => target.provider === provider)) {
-				results.set(candidate, await probe(engine, candidate));
+				results.set(candidate, await probe(services, candidate));
 			}
 		}),
 	);
@@ -40,30 +40,30 @@ export async function check(engine: Engine): Promise<string> {
 }
 
 async function probe(
-	{ session, models, accounts, credentials, world }: Engine,
+	{ session, models, accounts, credentials, world }: Services,
 	{ target, unusable }: Candidate,
 ): Promise<Result> {
 	const model = models.catalog.find(nameOf(target));
 	if (!model || unusable)
 		return { isBroken: true, line: `${unusable}.${model ? "" : models.catalog.suggestion(labelOf(target))}` };
 	const registry = session.ctx.modelRegistry;
-	const flight = new Flight(target, [], { ...session.watch(), timeoutMs: 0, firstTokenMs: 0 });
+	const attempt = new Attempt(target, [], { ...session.watch(), timeoutMs: 0, firstTokenMs: 0 });
 	const signal = AbortSignal.timeout(TIMEOUT_MS);
 	const live = accounts.targetFor(nameOf(target));
 	// pi spares its own login while another account is in use, and that one is being checked too.
 	accounts.use(target);
-	relayFlight(flight, registry, model, signal);
+	relayFlight(attempt, registry, model, signal);
 	const messages = [{ role: "user" as const, content: "Reply with OK.", timestamp: Date.now() }];
 	const reply = await registry
 		.streamSimple(model, { messages }, { maxTokens: MAX_TOKENS, maxRetries: 0, signal })
 		.result();
-	flight.land();
+	attempt.land();
 	accounts.use(live);
-	const time = duration(Date.now() - flight.sentAtMs);
+	const time = duration(Date.now() - attempt.sentAtMs);
 	if (signal.aborted) return { isBroken: true, line: `no answer in ${time}` };
 	if (reply.stopReason !== "error") return { isBroken: false, line: `answered in ${time}` };
-	await credentials.identify(flight, model);
-	const failure = world.classify(flight.errorReport(reply), Date.now());
-	const message = messageIn(excerptOf(reply.errorMessage ?? "", flight.secrets));
+	await credentials.identify(attempt, model);
+	const failure = world.classify(attempt.errorReport(reply), Date.now());
+	const message = messageIn(excerptOf(reply.errorMessage ?? "", attempt.secrets));
 	return { isBroken: true, line: `${CAUSES[failure.class]} (${failure.class}) after ${time}: ${message}` };
 }

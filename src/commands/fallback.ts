@@ -2,7 +2,7 @@ import { fullName, globPattern } from "../core/chain.ts";
 import type { Failure } from "../core/failure/failure.ts";
 import { alternatives } from "../core/policy/candidates.ts";
 import { nameOf } from "../core/target.ts";
-import type { Engine } from "../pi/engine.ts";
+import type { Services } from "../pi/services.ts";
 import { dollars } from "../report/phrases.ts";
 import { chainHealth } from "../ui/health.ts";
 import { add, remove } from "./chain.ts";
@@ -14,25 +14,25 @@ const MAX_LISTED = 40;
 const LEFT_BY_USER: Failure = { class: "stalled", trait: "slow", rule: "left-by-user", reason: "you left the model" };
 
 export const FALLBACK_ACTIONS: Actions<"fallback"> = {
-	"": async (engine, _argument, ctx) =>
-		ctx.mode === "tui" ? (await import("../ui/menu/open.ts")).openMenu(engine, ctx) : status(engine),
+	"": async (services, _argument, ctx) =>
+		ctx.mode === "tui" ? (await import("../ui/menu/open.ts")).openMenu(services, ctx) : status(services),
 	status,
 	list,
 	add,
 	remove,
 	check,
 	next,
-	on: (engine) => switchFallback(engine, true),
-	off: (engine) => switchFallback(engine, false),
+	on: (services) => switchFallback(services, true),
+	off: (services) => switchFallback(services, false),
 	back,
 	reload,
 };
 
 /** The primary's line, and the chain's. */
-async function healthLines(engine: Engine): Promise<[primary: string, chain: string[]]> {
-	const { primary } = engine.selection;
-	const entries = engine.models.configuredChain(primary);
-	const [own, ...rows] = (await chainHealth(engine))(primary, entries).map(({ name, entry, state, accounts }) =>
+async function healthLines(services: Services): Promise<[primary: string, chain: string[]]> {
+	const { primary } = services.selection;
+	const entries = services.models.configuredChain(primary);
+	const [own, ...rows] = (await chainHealth(services))(primary, entries).map(({ name, entry, state, accounts }) =>
 		[`${name}${entry === name ? "" : ` (${entry})`}: ${state}`, ...accounts].join("\n     "),
 	);
 	const chain =
@@ -42,12 +42,12 @@ async function healthLines(engine: Engine): Promise<[primary: string, chain: str
 	return [primary && own ? own : "none", chain];
 }
 
-async function status(engine: Engine): Promise<string> {
-	const { session, models } = engine;
-	const [primary, chain] = await healthLines(engine);
+async function status(services: Services): Promise<string> {
+	const { session, models } = services;
+	const [primary, chain] = await healthLines(services);
 	const { totalUsd } = models.spending;
 	return [
-		...offNote(engine),
+		...offNote(services),
 		`Fallback is ${session.fallbackEnabled ? "on" : "off"}${session.isRouted ? ", but a virtual model does its own routing" : ""}.`,
 		`Primary: ${primary}`,
 		`Active: ${session.modelName || "none"}`,
@@ -56,9 +56,9 @@ async function status(engine: Engine): Promise<string> {
 	].join("\n");
 }
 
-async function list(engine: Engine, filter: string): Promise<string> {
+async function list(services: Services, filter: string): Promise<string> {
 	const patterns = filter.split(/\s+/).map((word) => globPattern(`*${word}*`));
-	const names = engine.session.ctx.modelRegistry
+	const names = services.session.ctx.modelRegistry
 		.getAvailable()
 		.map(fullName)
 		.filter((name) => patterns.every((pattern) => pattern.test(name)));
@@ -71,31 +71,31 @@ async function list(engine: Engine, filter: string): Promise<string> {
 		names.length > 0
 			? ["Available models:", ...shown.map((name) => `  ${name}`), ...more]
 			: ["No available model matches."];
-	return [...(await healthLines(engine))[1], ...available].join("\n");
+	return [...(await healthLines(services))[1], ...available].join("\n");
 }
 
-async function next({ session, turn, waiter }: Engine): Promise<string | undefined> {
+async function next({ session, turn, waiter }: Services): Promise<string | undefined> {
 	const { attempts, world } = turn.request;
 	const field = { ...world.choices(true), nowMs: Date.now(), burst: {}, limits: world.limits() };
 	if (alternatives(field).every(({ target }) => nameOf(target) === session.modelName)) {
 		return "There is no other model to go to. Add one with /fallback add, or choose one with /model.";
 	}
-	if (session.flight && !waiter.status)
-		return void session.flight.interrupt({ kind: "failure", failure: LEFT_BY_USER });
+	if (session.attempt && !waiter.status)
+		return void session.attempt.interrupt({ kind: "failure", failure: LEFT_BY_USER });
 	if (!waiter.status) return "No request is under way or waiting.";
 	if (!(await attempts.leave())) return "No other model is ready. /fallback status shows why.";
 	waiter.wake();
 	return undefined;
 }
 
-function switchFallback(engine: Engine, enabled: boolean): string {
-	const { session, selection } = engine;
+function switchFallback(services: Services, enabled: boolean): string {
+	const { session, selection } = services;
 	session.fallbackEnabled = enabled;
 	const note = !enabled && selection.isOnFallback ? ` The next request goes to ${selection.primary}.` : "";
-	return [`Fallback is ${enabled ? "on" : "off"} for this session.${note}`, ...offNote(engine)].join("\n");
+	return [`Fallback is ${enabled ? "on" : "off"} for this session.${note}`, ...offNote(services)].join("\n");
 }
 
-async function back({ selection, session, turn }: Engine): Promise<string> {
+async function back({ selection, session, turn }: Services): Promise<string> {
 	const from = session.modelName;
 	const { primary } = selection;
 	if (!(await selection.switchTo(primary)))

@@ -1,17 +1,17 @@
 import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { fullName, mainChain } from "../core/chain.ts";
-import type { Lifecycle } from "../pi/lifecycle.ts";
+import type { FaultGuard } from "../pi/fault-guard.ts";
 import type { Session } from "../pi/session.ts";
 import { type Action, SUBCOMMANDS, takesArgument } from "./subcommands.ts";
 
 const MAX_COMPLETIONS = 50;
 
-export function registerCommands(pi: ExtensionAPI, lifecycle: Lifecycle): void {
+export function registerCommands(pi: ExtensionAPI, faultGuard: FaultGuard): void {
 	async function run(ctx: ExtensionCommandContext, argument: string, loadAction: () => Promise<Action>): Promise<void> {
-		const session = await lifecycle.session(ctx);
+		const session = await faultGuard.session(ctx);
 		try {
-			const notice = await (await loadAction())(await lifecycle.loadEngine(session), argument, ctx);
+			const notice = await (await loadAction())(await faultGuard.loadEngine(session), argument, ctx);
 			if (notice) session.output.notice(notice);
 		} catch (error) {
 			session.output.notice((error as Error).message, "error");
@@ -35,8 +35,8 @@ export function registerCommands(pi: ExtensionAPI, lifecycle: Lifecycle): void {
 				// A list that is still open on a whole word would take the Enter that is meant to run it.
 				const named = subcommands.filter(([name]) => name.startsWith(typed) && name !== typed);
 				const items = named.map(([name, does]): AutocompleteItem => ({ value: name, label: name, description: does }));
-				if (command === "fallback" && lifecycle.current)
-					items.push(...modelCompletions(prefix.trimStart(), lifecycle.current));
+				if (command === "fallback" && faultGuard.current)
+					items.push(...modelCompletions(prefix.trimStart(), faultGuard.current));
 				return items.length > 0 ? items : null;
 			},
 			handler(text, ctx) {

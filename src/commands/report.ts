@@ -2,7 +2,7 @@ import { writeSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { durationMs } from "../config/duration.ts";
-import type { Engine } from "../pi/engine.ts";
+import type { Services } from "../pi/services.ts";
 import { oneLine } from "../report/output.ts";
 import { CAUSES, dollars, duration, localTime, plural } from "../report/phrases.ts";
 import { reportSessions, type SessionReport } from "../report/sessions.ts";
@@ -17,7 +17,7 @@ const OUTCOMES: Record<SessionReport["outcome"], string> = {
 	unfinished: "Unfinished",
 };
 
-export async function report({ session: { ctx } }: Engine, argument: string): Promise<string | undefined> {
+export async function report({ session: { ctx } }: Services, argument: string): Promise<string | undefined> {
 	const span = argument.replace(/\bjson\b/i, "").trim();
 	const spanMs = span ? durationMs(span) : DAY_MS;
 	if (spanMs === undefined)

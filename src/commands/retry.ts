@@ -4,8 +4,8 @@ import { excerptOf } from "../core/failure/redact.ts";
 import { earliest, labelOf } from "../core/policy/candidates.ts";
 import { rejectionOf, repairsFor } from "../core/repair/repairs.ts";
 import { keyOf, type Target, targetOf } from "../core/target.ts";
-import type { Engine } from "../pi/engine.ts";
-import { planHandOver } from "../pi/hand-over.ts";
+import { planHandOver } from "../pi/recovery/hand-over.ts";
+import type { Services } from "../pi/services.ts";
 import { HOST_CAN_RECOVER } from "../pi/session.ts";
 import { dataOf } from "../report/entries.ts";
 import { describeStep, duration } from "../report/phrases.ts";
@@ -17,18 +17,18 @@ import type { Actions } from "./subcommands.ts";
 export const RETRY_ACTIONS: Actions<"retry"> = {
 	"": status,
 	status,
-	on: (engine) => switchRetry(engine, true),
-	off: (engine) => switchRetry(engine, false),
+	on: (services) => switchRetry(services, true),
+	off: (services) => switchRetry(services, false),
 	reload,
 	test,
-	now: (engine, _argument, ctx) => (engine.waiter.skip() ? undefined : resume(engine, ctx)),
+	now: (services, _argument, ctx) => (services.waiter.skip() ? undefined : resume(services, ctx)),
 	wait: waitForReset,
 	stats: ({ session }) => statsTable(session.ctx.sessionManager.getEntries()),
 	report,
 };
 
-function status(engine: Engine): string {
-	const { session, world, waiter } = engine;
+function status(services: Services): string {
+	const { session, world, waiter } = services;
 	const { settings, output, driver } = session;
 	const { maxRetries, quotaMaxWaitMs, keepTryingMs } = world.limits();
 	const { timeoutMs, firstTokenMs } = session.watch();
@@ -36,7 +36,7 @@ function status(engine: Engine): string {
 	const errorBudgets =
 		driver === "extension" ? `rate limit ${maxRetries.rate_limit}, transient ${maxRetries.transient}, ` : "";
 	const lines = [
-		...offNote(engine),
+		...offNote(services),
 		`Retry is ${settings.enabled ? state : "off"}.`,
 		session.hostSettings().retry?.enabled === false &&
 			"pi's own retry.enabled is off, so errors are not retried on the same model.",
@@ -46,16 +46,16 @@ function status(engine: Engine): string {
 		firstTokenMs > 0 && `Wait for a first token: up to ${duration(firstTokenMs)}.`,
 		`Patterns: ${settings.retry.patterns.map((pattern) => `/${pattern}/`).join(", ") || "none"}`,
 		URL.canParse(settings.store.url) && `Store: ${new URL(settings.store.url).host}`,
-		filesInForce(engine),
+		filesInForce(services),
 		settings.debug && `Debug log: ${output.logDestination}`,
 		waiter.status && `Waiting: ${waiter.status}`,
 	];
 	return lines.filter(Boolean).join("\n");
 }
 
-async function test(engine: Engine, errorMessage: string): Promise<string> {
+async function test(services: Services, errorMessage: string): Promise<string> {
 	if (!errorMessage) return "Usage: /retry test <the text of an error>";
-	const { session, world, turn } = engine;
+	const { session, world, turn } = services;
 	const { target } = turn.request;
 	const nowMs = Date.now();
 	const errorReport = { errorMessage, provider: target.provider };
@@ -70,13 +70,13 @@ async function test(engine: Engine, errorMessage: string): Promise<string> {
 		`${failure.class} by rule ${failure.rule}: ${failure.reason}.`,
 		...(failure.waitMs ? [`Stated wait: ${duration(failure.waitMs)}.`] : []),
 		...(repairs.length > 0 ? [`Repair, if the request bears it out: ${repairs.join(", or ")}.`] : []),
-		...offNote(engine),
+		...offNote(services),
 		`Next: ${piRetry ? `left to pi's retry, up to ${piRetry.of} times.` : describeStep(step, nowMs)}`,
 	].join("\n");
 }
 
 /** The resets that the failed run was told of, and those that other runs have shared. */
-async function knownResets({ turn }: Engine, branch: SessionEntry[]): Promise<{ target: Target; untilMs: number }[]> {
+async function knownResets({ turn }: Services, branch: SessionEntry[]): Promise<{ target: Target; untilMs: number }[]> {
 	const sincePrompt = branch.slice(
 		branch.findLastIndex((entry) => entry.type === "message" && entry.message.role === "user") + 1,
 	);
@@ -89,25 +89,25 @@ async function knownResets({ turn }: Engine, branch: SessionEntry[]): Promise<{ 
 }
 
 async function waitForReset(
-	engine: Engine,
+	services: Services,
 	_argument: string,
 	ctx: ExtensionCommandContext,
 ): Promise<string | undefined> {
-	if (engine.waiter.status) return `Already waiting: ${engine.waiter.status}`;
-	const reset = earliest(await knownResets(engine, ctx.sessionManager.getBranch()), ({ untilMs }) => untilMs);
+	if (services.waiter.status) return `Already waiting: ${services.waiter.status}`;
+	const reset = earliest(await knownResets(services, ctx.sessionManager.getBranch()), ({ untilMs }) => untilMs);
 	if (!reset) return "No provider has stated a reset to wait for. /retry now resumes at once.";
 	const wait = {
 		label: `Waiting for ${labelOf(reset.target)} to reset — resuming`,
 		untilMs: reset.untilMs,
 		showsClock: true,
 	};
-	return resume(engine, ctx, { target: reset.target, wait });
+	return resume(services, ctx, { target: reset.target, wait });
 }
 
 async function resume(
-	{ session, turn }: Engine,
+	{ session, turn }: Services,
 	ctx: ExtensionCommandContext,
-	after?: Parameters<Engine["turn"]["resume"]>[0],
+	after?: Parameters<Services["turn"]["resume"]>[0],
 ): Promise<string | undefined> {
 	if (!HOST_CAN_RECOVER || !session.settings.enabled)
 		return "Resuming needs pi-resilience to be on, and pi 0.87 or newer.";

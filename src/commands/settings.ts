@@ -1,25 +1,25 @@
-import type { Engine } from "../pi/engine.ts";
+import type { Services } from "../pi/services.ts";
 
-export function filesInForce({ session }: Engine): string {
+export function filesInForce({ session }: Services): string {
 	return `Files: ${session.config.sources.map(({ path }) => path).join(", ") || "none, so the defaults apply"}`;
 }
 
-export function offNote({ session }: Engine): string[] {
+export function offNote({ session }: Services): string[] {
 	return session.settings.enabled ? [] : ['pi-resilience as a whole is off, by --no-resilience or "enabled": false.'];
 }
 
-export async function reload(engine: Engine): Promise<string> {
-	const { config, output } = engine.session;
+export async function reload(services: Services): Promise<string> {
+	const { config, output } = services.session;
 	for (const problem of await config.load()) output.notice(problem, "warning");
-	return `Settings reloaded. ${filesInForce(engine)}`;
+	return `Settings reloaded. ${filesInForce(services)}`;
 }
 
-export async function switchRetry(engine: Engine, enabled: boolean): Promise<string> {
-	const path = await engine.session.config.save(["retry", "enabled"], enabled);
-	return [`Retry is ${enabled ? "on" : "off"}. Saved to ${path}.`, ...offNote(engine)].join("\n");
+export async function switchRetry(services: Services, enabled: boolean): Promise<string> {
+	const path = await services.session.config.save(["retry", "enabled"], enabled);
+	return [`Retry is ${enabled ? "on" : "off"}. Saved to ${path}.`, ...offNote(services)].join("\n");
 }
 
-export async function emptyReplyCap({ session }: Engine, argument: string): Promise<string> {
+export async function emptyReplyCap({ session }: Services, argument: string): Promise<string> {
 	if (argument && !(/^\d+$/.test(argument) && Number.isSafeInteger(Number(argument)))) {
 		throw new Error(`"${argument.slice(0, 80)}" is not a non-negative integer. Usage: /retry-model-config [n]`);
 	}

@@ -1,9 +1,9 @@
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
-import type { Engine } from "../pi/engine.ts";
+import type { Services } from "../pi/services.ts";
 
 /** Returns the notice to show, and throws to show an error. */
 export type Action = (
-	engine: Engine,
+	services: Services,
 	argument: string,
 	ctx: ExtensionCommandContext,
 ) => string | undefined | Promise<string | undefined>;

@@ -8,10 +8,10 @@ import { fullName } from "../core/chain.ts";
 import { CallStreak } from "../core/guard/call-streak.ts";
 import { Output } from "../report/output.ts";
 import { getAgentDir, SettingsManager, VERSION } from "../sdk.ts";
-import type { Flight, Watch } from "./flight.ts";
-import { memory } from "./memory.ts";
-import { wantsPlaceholderSignatures } from "./quirks/gemini.ts";
-import { QueueMirror } from "./quirks/queue-mirror.ts";
+import type { Attempt, Watch } from "./attempt/attempt.ts";
+import { wantsPlaceholderSignatures } from "./attempt/gemini.ts";
+import { processState } from "./process-state.ts";
+import { QueueMirror } from "./transcript/queue-mirror.ts";
 
 export type HostSettings = ReturnType<ExtensionAPI["getSettings"]>;
 
@@ -43,7 +43,7 @@ export class Session {
 	readonly subagentName: string | undefined;
 	readonly healthPath: string;
 	/** The turn's request, while it is under way. */
-	flight: Flight | undefined;
+	attempt: Attempt | undefined;
 	openDialogs = 0;
 
 	constructor(pi: ExtensionAPI, ctx: ExtensionContext, flags: Flags, safety: Safety) {
@@ -60,14 +60,15 @@ export class Session {
 			places: { agentDir, cwd: ctx.cwd, retryConfig, storeUrl },
 			flags,
 			trust: () => this.trust(),
-			lastGood: memory.lastGoodSettings,
+			lastGood: processState.lastGoodSettings,
 		});
 	}
 
 	async open(): Promise<void> {
 		const problems = await this.config.load();
-		for (const [provider, account] of memory.liveAccounts) {
-			if (!this.settings.enabled || !this.settings.accounts[provider]?.[account]) memory.liveAccounts.delete(provider);
+		for (const [provider, account] of processState.liveAccounts) {
+			if (!this.settings.enabled || !this.settings.accounts[provider]?.[account])
+				processState.liveAccounts.delete(provider);
 		}
 		if (!this.settings.enabled) return;
 		for (const problem of problems) this.output.warnOnce(problem);
@@ -84,11 +85,11 @@ export class Session {
 	}
 
 	get fallbackEnabled(): boolean {
-		return memory.fallbackSwitches.get(this.ctx.sessionManager.getSessionId()) ?? this.settings.fallback.enabled;
+		return processState.fallbackSwitches.get(this.ctx.sessionManager.getSessionId()) ?? this.settings.fallback.enabled;
 	}
 
 	set fallbackEnabled(enabled: boolean) {
-		memory.fallbackSwitches.set(this.ctx.sessionManager.getSessionId(), enabled);
+		processState.fallbackSwitches.set(this.ctx.sessionManager.getSessionId(), enabled);
 	}
 
 	/** Of every chain in the settings. */
@@ -130,11 +131,11 @@ export class Session {
 		if (this.settings.debug) this.output.log(line());
 	}
 
-	endFlight(): Flight | undefined {
-		const { flight } = this;
-		this.flight = undefined;
-		flight?.land();
-		return flight;
+	endAttempt(): Attempt | undefined {
+		const { attempt } = this;
+		this.attempt = undefined;
+		attempt?.land();
+		return attempt;
 	}
 
 	/** What a request is watched for. Whoever has turned pi's idle timeout off expects long silences. */

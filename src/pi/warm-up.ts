@@ -1,15 +1,15 @@
-// Loading the engine, and compiling its patterns, would take most of the time of a switch. A healthy run should not
+// Loading the services, and compiling its patterns, would take most of the time of a switch. A healthy run should not
 // pay for that either, so it is done while the process has nothing to do but wait for a provider.
 import { performance } from "node:perf_hooks";
-import type { Flight } from "./flight.ts";
+import type { Attempt } from "./attempt/attempt.ts";
 
 const LOOK_EVERY_MS = 25;
 const IDLE_MS = 20;
 
 let isWarm = false;
 
-/** Stops looking when the flight is over. A failure here is left for the real load to meet and report. */
-export function warmUpWhenIdle(flight: Flight): void {
+/** Stops looking when the attempt is over. A failure here is left for the real load to meet and report. */
+export function warmUpWhenIdle(attempt: Attempt): void {
 	if (isWarm) return;
 	const idleMs = (): number => performance.eventLoopUtilization().idle;
 	let earlierMs = idleMs();
@@ -19,7 +19,7 @@ export function warmUpWhenIdle(flight: Flight): void {
 		if (!isIdle) return;
 		clearInterval(timer);
 		isWarm = true;
-		import("./engine.ts").then(({ rehearse }) => rehearse()).catch(() => {});
+		import("./services.ts").then(({ rehearse }) => rehearse()).catch(() => {});
 	}, LOOK_EVERY_MS).unref();
-	flight.whenLanded(() => clearInterval(timer));
+	attempt.whenLanded(() => clearInterval(timer));
 }

@@ -3,7 +3,7 @@ import { cooldownOf } from "../core/health/cooldown.ts";
 import type { Candidate } from "../core/policy/candidates.ts";
 import { accountKeyOf, DEFAULT_ACCOUNT, nameOf } from "../core/target.ts";
 import { withCooldowns } from "../core/world.ts";
-import type { Engine } from "../pi/engine.ts";
+import type { Services } from "../pi/services.ts";
 import { describeHealth, localTime, plural } from "../report/phrases.ts";
 
 /** A primary or a chain entry, as the status and the menu show it. */
@@ -20,7 +20,7 @@ export interface HealthRow {
 export type HealthView = (primary: string, entries: readonly string[]) => HealthRow[];
 
 /** Looks at the store once, so that the menu can draw without waiting. The first row is the primary's. */
-export async function chainHealth({ models, turn, credentials }: Engine): Promise<HealthView> {
+export async function chainHealth({ models, turn, credentials }: Services): Promise<HealthView> {
 	const { world } = turn.request;
 	credentials.lookAgain();
 	const health = await world.store.snapshot();

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Watchdog } from "../../src/pi/watchdog.ts";
+import { Watchdog } from "../../src/pi/attempt/watchdog.ts";
 
 function armed(patience) {
 	vi.useFakeTimers();

@@ -1,7 +1,7 @@
 import type { Agent } from "../../agents/discover.ts";
 import type { Config } from "../../config/config.ts";
 import { agentChain, fullName, isGlob, mainChain } from "../../core/chain.ts";
-import type { Catalog } from "../../pi/catalog.ts";
+import type { Catalog } from "../../pi/models/catalog.ts";
 import { type Chain, entriesOf, rankOf } from "./chain-edit.ts";
 
 /** A row of the agent list. The main agent has no `agent`. */

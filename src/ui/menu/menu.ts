@@ -1,5 +1,5 @@
 import type { Component, Focusable } from "@earendil-works/pi-tui";
-import type { PiModel } from "../../pi/quirks/wrapper.ts";
+import type { PiModel } from "../../pi/attempt/wrapper.ts";
 import { oneLine } from "../../report/output.ts";
 import { matchesKey } from "../../sdk.ts";
 import type { HealthView } from "../health.ts";

@@ -2,13 +2,13 @@ import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { type Agent, discoverAgents, loadedPackages, type Packages } from "../../agents/discover.ts";
 import { modelInSettings, type SubagentSettings, subagentSettings } from "../../agents/pi-subagents.ts";
 import { fullName } from "../../core/chain.ts";
-import type { Engine } from "../../pi/engine.ts";
+import type { Services } from "../../pi/services.ts";
 import { chainHealth } from "../health.ts";
 import { Drafts, type Owner } from "./drafts.ts";
 import { Menu } from "./menu.ts";
 
-export async function openMenu(engine: Engine, ctx: ExtensionContext): Promise<undefined> {
-	const { session, selection, models } = engine;
+export async function openMenu(services: Services, ctx: ExtensionContext): Promise<undefined> {
+	const { session, selection, models } = services;
 	const settingsProblems = await session.config.load();
 	const packages = loadedPackages(session.pi);
 	const { agents, problems } = discoverAgents(packages, (await session.trust()) === "trusted" ? ctx.cwd : undefined);
@@ -34,7 +34,7 @@ export async function openMenu(engine: Engine, ctx: ExtensionContext): Promise<u
 		owners: [main, ...subagents] as const,
 		models: ctx.modelRegistry.getAvailable(),
 		drafts: new Drafts(session.config, models.catalog),
-		health: await chainHealth(engine),
+		health: await chainHealth(services),
 		problems,
 	};
 	await ctx.ui.custom<void>(

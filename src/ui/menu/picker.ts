@@ -1,5 +1,5 @@
 import { fullName, isGlob } from "../../core/chain.ts";
-import type { PiModel } from "../../pi/quirks/wrapper.ts";
+import type { PiModel } from "../../pi/attempt/wrapper.ts";
 import { oneLine } from "../../report/output.ts";
 import { price } from "../../report/phrases.ts";
 import { fuzzyFilter, Input, truncateToWidth, visibleWidth } from "../../sdk.ts";

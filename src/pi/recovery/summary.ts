@@ -1,15 +1,15 @@
 import type { AssistantMessage, AssistantMessageEvent, SimpleStreamOptions } from "@earendil-works/pi-ai";
-import { fullName } from "../core/chain.ts";
-import { shortfallOf } from "../core/guard/shortfall.ts";
-import { nameOf } from "../core/target.ts";
-import { lazyStream } from "../sdk.ts";
-import { demandOf } from "./demand.ts";
-import { Flight } from "./flight.ts";
-import { CREDENTIAL_HEADER } from "./quirks/account-keys.ts";
-import { asFinal } from "./quirks/replacements.ts";
-import { type PiModel, type Relay, relayFor, wrapProvider } from "./quirks/wrapper.ts";
-import { flightRelay, relayFlight } from "./relay.ts";
-import { Request, type Shared } from "./request.ts";
+import { fullName } from "../../core/chain.ts";
+import { shortfallOf } from "../../core/guard/shortfall.ts";
+import { nameOf } from "../../core/target.ts";
+import { lazyStream } from "../../sdk.ts";
+import { CREDENTIAL_HEADER } from "../accounts/keys.ts";
+import { Attempt } from "../attempt/attempt.ts";
+import { flightRelay, relayFlight } from "../attempt/send.ts";
+import { type PiModel, type Relay, relayFor, wrapProvider } from "../attempt/wrapper.ts";
+import { sizeOf } from "../models/conversation-size.ts";
+import { asFinal } from "../transcript/replacements.ts";
+import { Request, type Shared } from "./driver.ts";
 
 type Call = Parameters<Relay>;
 
@@ -48,7 +48,7 @@ class Summary {
 			model: () => this.#model,
 			primary,
 			mayReturn: () => false,
-			demand: () => demandOf(call[1].messages),
+			size: () => sizeOf(call[1].messages),
 			moveTo: async (model) => {
 				this.#model = model;
 				return true;
@@ -81,18 +81,18 @@ class Summary {
 		for (;;) {
 			let step: Awaited<ReturnType<Request["advance" | "recordFailure"]>> = await request.advance("send", signal);
 			if (step?.action === "send") {
-				const { flight, reply } = await this.#attempt();
+				const { attempt, reply } = await this.#attempt();
 				const shortfall = shortfallOf(reply);
-				const landing = {
-					flight,
+				const ended = {
+					attempt,
 					reply,
 					finding: shortfall?.class === "empty" ? shortfall : undefined,
 					endedAtMs: Date.now(),
 				};
-				request.charge(landing);
+				request.charge(ended);
 				if (signal?.aborted) return new Error("It was cancelled.");
-				if (reply.stopReason !== "error" && !landing.finding) return request.recordReply(landing).then(() => reply);
-				step = await request.recordFailure(await request.diagnose(landing), false);
+				if (reply.stopReason !== "error" && !ended.finding) return request.recordReply(ended).then(() => reply);
+				step = await request.recordFailure(await request.readFailure(ended), false);
 			}
 			if (!step) return new Error("It was cancelled.");
 			if (step.action === "stop")
@@ -100,7 +100,7 @@ class Summary {
 		}
 	}
 
-	async #attempt(): Promise<{ flight: Flight; reply: AssistantMessage }> {
+	async #attempt(): Promise<{ attempt: Attempt; reply: AssistantMessage }> {
 		const { session, models } = this.#shared;
 		const registry = session.ctx.modelRegistry;
 		const [asked, context, given, send] = this.#call;
@@ -113,26 +113,26 @@ class Summary {
 			? given
 			: { ...given, apiKey: undefined, env: undefined, headers: await this.#headersFor(model) };
 
-		const flight = new Flight(target, context.messages, session.watch());
+		const attempt = new Attempt(target, context.messages, session.watch());
 		const signal = AbortSignal.any(given.signal ? [given.signal] : []);
 		const options: SimpleStreamOptions = {
 			...base,
 			signal,
 			maxTokens: Math.min(given.maxTokens ?? model.maxTokens, model.maxTokens),
-			onPayload: (payload) => this.#request.depart(flight, payload, signal),
-			onProviderStreamEvent: (data) => flight.onRawEvent(data),
+			onPayload: (payload) => this.#request.depart(attempt, payload, signal),
+			onProviderStreamEvent: (data) => attempt.onRawEvent(data),
 		};
 		const cured = { ...context, messages: this.#request.treatment.history(target, context.messages) } as typeof context;
 		try {
-			this.#request.holdPermit(flight);
-			if (!isAsAsked) relayFlight(flight, registry, model, signal);
+			this.#request.holdPermit(attempt);
+			if (!isAsAsked) relayFlight(attempt, registry, model, signal);
 			const stream = isAsAsked
-				? flightRelay(flight, registry)(asked, cured, options, send)
+				? flightRelay(attempt, registry)(asked, cured, options, send)
 				: registry.streamSimple(model, cured, options);
-			for await (const event of stream) if (event.type !== "start" && event.type !== "error") flight.onEvent(event);
-			return { flight, reply: await stream.result() };
+			for await (const event of stream) if (event.type !== "start" && event.type !== "error") attempt.onEvent(event);
+			return { attempt, reply: await stream.result() };
 		} finally {
-			flight.land();
+			attempt.land();
 		}
 	}
 

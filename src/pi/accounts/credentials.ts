@@ -1,14 +1,14 @@
 import type { OAuthCredential } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Failure } from "../core/failure/failure.ts";
-import { fingerprint } from "../core/failure/redact.ts";
-import { DEFAULT_ACCOUNT, ownerOf, type Target } from "../core/target.ts";
-import { ModelRuntime, readStoredCredential } from "../sdk.ts";
-import type { Flight } from "./flight.ts";
-import { storedToken } from "./launch.ts";
-import { memory } from "./memory.ts";
-import { secretsIn } from "./quirks/account-keys.ts";
-import type { PiModel, Registry } from "./quirks/wrapper.ts";
+import type { Failure } from "../../core/failure/failure.ts";
+import { fingerprint } from "../../core/failure/redact.ts";
+import { DEFAULT_ACCOUNT, ownerOf, type Target } from "../../core/target.ts";
+import { ModelRuntime, readStoredCredential } from "../../sdk.ts";
+import type { Attempt } from "../attempt/attempt.ts";
+import { storedToken } from "../attempt/launch.ts";
+import type { PiModel, Registry } from "../attempt/wrapper.ts";
+import { processState } from "../process-state.ts";
+import { secretsIn } from "./keys.ts";
 
 /** Asking for a token that lasts this long makes pi refresh any. */
 const LONGER_THAN_ANY_TOKEN_MS = 100 * 365 * 24 * 3_600_000;
@@ -36,30 +36,30 @@ export class Credentials {
 			if (!this.#keys.has(owner)) this.#keys.set(owner, this.#registry.getApiKeyForProvider(owner));
 			key = await this.#keys.get(owner);
 		}
-		return key && fingerprint(memory.renewedKeys.get(key) ?? key);
+		return key && fingerprint(processState.renewedKeys.get(key) ?? key);
 	}
 
-	/** Fills in what a failed flight carried, where no wrapper saw it. Its key then comes from no command. */
-	async identify(flight: Flight, model: PiModel | undefined): Promise<void> {
-		const owner = ownerOf(flight.target);
-		if (this.#isLogin(owner)) flight.key ??= storedToken(owner);
-		else if (!flight.isRelayed && model && !this.#isCommand(owner)) {
+	/** Fills in what a failed attempt carried, where no wrapper saw it. Its key then comes from no command. */
+	async identify(attempt: Attempt, model: PiModel | undefined): Promise<void> {
+		const owner = ownerOf(attempt.target);
+		if (this.#isLogin(owner)) attempt.key ??= storedToken(owner);
+		else if (!attempt.isRelayed && model && !this.#isCommand(owner)) {
 			const auth = await this.#registry.getApiKeyAndHeaders(model);
-			if (auth.ok) [flight.key, flight.secrets] = [auth.apiKey, secretsIn(auth)];
+			if (auth.ok) [attempt.key, attempt.secrets] = [auth.apiKey, secretsIn(auth)];
 		}
-		if (!flight.key) return;
-		flight.secrets.push(flight.key);
-		this.#keys.set(owner, Promise.resolve(flight.key));
+		if (!attempt.key) return;
+		attempt.secrets.push(attempt.key);
+		this.#keys.set(owner, Promise.resolve(attempt.key));
 	}
 
 	/** The fingerprint that a cooldown is tied to. A quota outlives a credential that changes by itself. */
-	blamedBy({ class: failureClass }: Failure, { target, key }: Flight): string | undefined {
+	blamedBy({ class: failureClass }: Failure, { target, key }: Attempt): string | undefined {
 		const isSteady = !this.#isLogin(ownerOf(target)) && !this.#isCommand(ownerOf(target));
 		return key && (failureClass === "auth" || (failureClass === "quota" && isSteady)) ? fingerprint(key) : undefined;
 	}
 
 	/** Says what was renewed, if the next request will carry another credential. Throws if the login's host refuses. */
-	async renew({ target, key }: Flight): Promise<string | undefined> {
+	async renew({ target, key }: Attempt): Promise<string | undefined> {
 		const owner = ownerOf(target);
 		if (!key) return undefined;
 		if (this.#isLogin(owner)) {
@@ -92,7 +92,7 @@ export class Credentials {
 			await this.#registry.getApiKeyForProvider(provider),
 			await this.#registry.getApiKeyForProvider(helper),
 		];
-		if (cached && fresh) memory.renewedKeys.set(cached, fresh);
+		if (cached && fresh) processState.renewedKeys.set(cached, fresh);
 		return fresh;
 	}
 

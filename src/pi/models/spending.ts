@@ -1,7 +1,7 @@
-import { dataOf, type Entries } from "../report/entries.ts";
-import { dollars, isFree } from "../report/phrases.ts";
-import type { PiModel } from "./quirks/wrapper.ts";
-import type { Session } from "./session.ts";
+import { dataOf, type Entries } from "../../report/entries.ts";
+import { dollars, isFree } from "../../report/phrases.ts";
+import type { PiModel } from "../attempt/wrapper.ts";
+import type { Session } from "../session.ts";
 
 /** What the session has spent on fallbacks, by pi's own figures. Money spent on any branch counts. */
 export class Spending {

@@ -7,24 +7,24 @@ import type {
 	SessionCompactFailedEvent,
 	TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import { adviceForBrokenCall } from "../core/guard/guards.ts";
-import type { Retry, Stop, Switch } from "../core/step.ts";
-import { nameOf, type Target } from "../core/target.ts";
-import type { Countdown } from "../report/phrases.ts";
-import { editsFor, type Leftovers, withRepliesBeforeNudges } from "./context-edits.ts";
-import { conversationDemand } from "./demand.ts";
-import { exitWith, mayOffer, offerModels } from "./ending.ts";
-import type { Flight } from "./flight.ts";
+import { adviceForBrokenCall } from "../../core/guard/guards.ts";
+import type { Retry, Stop, Switch } from "../../core/step.ts";
+import { nameOf, type Target } from "../../core/target.ts";
+import type { Countdown } from "../../report/phrases.ts";
+import type { Attempt } from "../attempt/attempt.ts";
+import { beginAttempt } from "../attempt/launch.ts";
+import { conversationSize } from "../models/conversation-size.ts";
+import type { Selection } from "../models/selection.ts";
+import { HOST_CAN_RECOVER, type Session } from "../session.ts";
+import { editsFor, type Leftovers, withRepliesBeforeNudges } from "../transcript/context-edits.ts";
+import { asError, asFinal, asOverflow, cancelledCall, leavesToolRow, placeholder } from "../transcript/replacements.ts";
+import { Resumer } from "../transcript/resume.ts";
+import { ReplyParts, withoutCopies } from "../transcript/whole-reply.ts";
+import { Boundaries } from "./boundaries.ts";
+import { type Ended, Request, type Setback, type Shared } from "./driver.ts";
 import { handedOver, planHandOver } from "./hand-over.ts";
-import { beginFlight } from "./launch.ts";
-import { Boundaries } from "./quirks/boundaries.ts";
-import { piCompactsFor } from "./quirks/own-compaction.ts";
-import { asError, asFinal, asOverflow, cancelledCall, leavesToolRow, placeholder } from "./quirks/replacements.ts";
-import { Resumer } from "./quirks/resume.ts";
-import { ReplyParts, withoutCopies } from "./quirks/whole-reply.ts";
-import { type Diagnosis, type Landing, Request, type Shared } from "./request.ts";
-import type { Selection } from "./selection.ts";
-import { HOST_CAN_RECOVER, type Session } from "./session.ts";
+import { exitWith, mayOffer, offerModels } from "./offer.ts";
+import { piCompactsFor } from "./own-compaction.ts";
 
 type Messages = ContextEvent["messages"];
 
@@ -37,7 +37,7 @@ type State =
 	| { kind: "decided"; way: Way; leftovers: Leftovers }
 	| { kind: "continuing"; way: Way }
 	/** pi may compact and ask again. If the run comes to its end first, that did not help. */
-	| { kind: "with_pi"; diagnosis: Diagnosis; message: AssistantMessage; entryId?: string };
+	| { kind: "with_pi"; setback: Setback; message: AssistantMessage; entryId?: string };
 
 /** Takes the session's turns through pi's events: a reply is judged at `message_end`, and asked for again from `turn_end`. */
 export class Turn {
@@ -62,7 +62,7 @@ export class Turn {
 			model: () => session.modelName,
 			primary: () => selection.primary,
 			mayReturn: () => selection.mayReturn,
-			demand: () => conversationDemand(session.ctx),
+			size: () => conversationSize(session.ctx),
 			moveTo: (model, isRequestAtFault) => selection.switchTo(model, isRequestAtFault),
 			onTick: () => this.#noticeReselection(),
 		});
@@ -101,11 +101,11 @@ export class Turn {
 		const { ctx, modelName } = this.#session;
 		const step = await this.request.advance("send", ctx.signal);
 		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.hide(messages)));
-		const flight = beginFlight(this.#session, history, this.#shared.accounts.targetFor(modelName));
-		this.request.holdPermit(flight);
-		if (step?.action === "stop") flight.interrupt({ kind: "stop", step });
-		else if (step && this.#session.modelName !== modelName) flight.interrupt({ kind: "reroute" });
-		return { messages: this.request.treatment.history(flight.target, history) as Messages };
+		const attempt = beginAttempt(this.#session, history, this.#shared.accounts.targetFor(modelName));
+		this.request.holdPermit(attempt);
+		if (step?.action === "stop") attempt.interrupt({ kind: "stop", step });
+		else if (step && this.#session.modelName !== modelName) attempt.interrupt({ kind: "reroute" });
+		return { messages: this.request.treatment.history(attempt.target, history) as Messages };
 	}
 
 	/** For a request that is no attempt of ours, such as one that keeps the cache warm. */
@@ -114,18 +114,18 @@ export class Turn {
 	}
 
 	/** Without a wrapper round the provider, ending the run is the only way to end its request. */
-	endRunFor(flight: Flight): void {
-		if (this.#session.flight === flight) this.#resumer.abortRun();
+	endRunFor(attempt: Attempt): void {
+		if (this.#session.attempt === attempt) this.#resumer.abortRun();
 	}
 
 	/** Returns the message that leads pi to the next step, if it is not the reply itself. */
-	async onReply(landing: Landing): Promise<AssistantMessage | undefined> {
-		const { flight, reply, finding } = landing;
-		const { interruption } = flight;
+	async onReply(ended: Ended): Promise<AssistantMessage | undefined> {
+		const { attempt, reply, finding } = ended;
+		const { interruption } = attempt;
 		const isAborted = reply.stopReason === "aborted" || this.#session.ctx.signal?.aborted === true;
-		this.request.charge(landing);
+		this.request.charge(ended);
 		if (this.#selection.isOnFallback) this.#selection.showStatus();
-		if (isAborted && (!interruption || flight.isRelayed)) return undefined;
+		if (isAborted && (!interruption || attempt.isRelayed)) return undefined;
 		if (interruption?.kind === "reroute") {
 			this.request.attempts.gate.giveBack();
 			return this.#askAgain(reply, {}, isAborted);
@@ -133,11 +133,11 @@ export class Turn {
 		if (interruption?.kind === "stop") return this.#giveUp(reply, interruption.step);
 		const isLeftAlone = finding && "class" in finding && this.#shared.world.limits().maxRetries[finding.class] === 0;
 		if (interruption || reply.stopReason === "error" || (finding && !isLeftAlone))
-			return this.#onFailure(landing, isAborted);
+			return this.#onFailure(ended, isAborted);
 
 		const whole = this.#parts.finish(reply);
 		this.#piRetriesMade = 0;
-		await this.request.recordReply(landing, this.#session.streak.resumesLoop);
+		await this.request.recordReply(ended, this.#session.streak.resumesLoop);
 		exitWith(this.#session, undefined);
 		const { cooldowns } = await this.request.world.store.snapshot();
 		this.#boundaries.listen(
@@ -178,53 +178,53 @@ export class Turn {
 		this.#shared.waiter.wake();
 	}
 
-	async #onFailure(landing: Landing, isAborted: boolean): Promise<AssistantMessage | undefined> {
+	async #onFailure(ended: Ended, isAborted: boolean): Promise<AssistantMessage | undefined> {
 		const { request } = this;
-		const { reply } = landing;
+		const { reply } = ended;
 		const { ctx, driver, streak } = this.#session;
-		const diagnosis = await request.diagnose(landing);
-		const { failure, remedy } = diagnosis;
+		const setback = await request.readFailure(ended);
+		const { failure, remedy } = setback;
 		const mayCompact = this.#session.hostSettings().compaction?.enabled !== false;
-		const isProviderError = reply.stopReason === "error" && !landing.finding && !landing.flight.interruption;
+		const isProviderError = reply.stopReason === "error" && !ended.finding && !ended.attempt.interruption;
 		if (isProviderError)
 			failure.nudge = this.#session.settings.guards.cutCall ? adviceForBrokenCall(streak) : undefined;
 
 		let forPi: AssistantMessage | undefined;
 		if (isProviderError && driver !== "extension" && !remedy) {
-			const plan = planHandOver(this.#session, diagnosis, this.#piRetriesMade);
-			forPi = handedOver(this.#session, reply, diagnosis, plan);
+			const plan = planHandOver(this.#session, setback, this.#piRetriesMade);
+			forPi = handedOver(this.#session, reply, setback, plan);
 			this.#piRetriesMade = plan.retry?.number ?? 0;
-			if (plan.retry) request.journal.record(diagnosis, await request.attempts.leaveToPi(diagnosis, driver === "pi"));
+			if (plan.retry) request.journal.record(setback, await request.attempts.leaveToPi(setback, driver === "pi"));
 			else if (!HOST_CAN_RECOVER) await this.#close("gave_up");
 			if (plan.retry || !HOST_CAN_RECOVER) return forPi;
 		}
-		if (mayCompact && !request.journal.hasSeen(diagnosis) && piCompactsFor(reply, ctx.model, failure.class)) {
+		if (mayCompact && !request.journal.hasSeen(setback) && piCompactsFor(reply, ctx.model, failure.class)) {
 			request.attempts.gate.reset();
-			this.#enter({ kind: "with_pi", diagnosis, message: reply });
+			this.#enter({ kind: "with_pi", setback, message: reply });
 			return undefined;
 		}
-		if (!remedy && !isAborted) await this.#offerIfStopping(diagnosis, mayCompact);
+		if (!remedy && !isAborted) await this.#offerIfStopping(setback, mayCompact);
 
-		const step = await request.recordFailure(diagnosis, mayCompact);
+		const step = await request.recordFailure(setback, mayCompact);
 		if (step.action === "stop") {
 			const last = forPi ?? (failure.class === "truncated" ? (this.#parts.finish(reply) ?? reply) : undefined);
 			return this.#giveUp(isProviderError ? reply : { ...reply, content: [] }, step, last);
 		}
-		if (step.action !== "hand_over") return this.#askAgain(reply, this.#leftovers(diagnosis, step, reply), isAborted);
-		const overflow = forPi ?? asError(reply, asOverflow(diagnosis.error, reply.provider));
-		this.#enter({ kind: "with_pi", diagnosis, message: overflow });
+		if (step.action !== "hand_over") return this.#askAgain(reply, this.#leftovers(setback, step, reply), isAborted);
+		const overflow = forPi ?? asError(reply, asOverflow(setback.error, reply.provider));
+		this.#enter({ kind: "with_pi", setback, message: overflow });
 		return overflow;
 	}
 
-	async #offerIfStopping(diagnosis: Diagnosis, mayCompact: boolean): Promise<void> {
+	async #offerIfStopping(setback: Setback, mayCompact: boolean): Promise<void> {
 		const { models } = this.#shared;
 		const { primary } = this.#selection;
-		if (!mayOffer(this.#session, models, primary, diagnosis)) return;
-		const { step } = await this.request.attempts.weigh({ ...diagnosis, mayCompact }, 0);
-		if (step.action === "stop") await offerModels(this.#session, models, primary, diagnosis);
+		if (!mayOffer(this.#session, models, primary, setback)) return;
+		const { step } = await this.request.attempts.weigh({ ...setback, mayCompact }, 0);
+		if (step.action === "stop") await offerModels(this.#session, models, primary, setback);
 	}
 
-	#leftovers({ failure }: Diagnosis, step: Retry | Switch, reply: AssistantMessage): Leftovers {
+	#leftovers({ failure }: Setback, step: Retry | Switch, reply: AssistantMessage): Leftovers {
 		const { ctx, subagentName, streak } = this.#session;
 		const isCut = failure.class === "truncated";
 		if (isCut && (ctx.mode === "print" || subagentName !== undefined)) this.#parts.add(reply);
@@ -297,8 +297,8 @@ export class Turn {
 		if (state.kind === "continuing" && state.way === "settle") return { entries, continue: true };
 		if (state.kind !== "with_pi" || !state.entryId) return { entries };
 
-		const { diagnosis, message, entryId } = state;
-		const step = await this.request.recordFailure({ ...diagnosis, endedAtMs: Date.now() }, false);
+		const { setback, message, entryId } = state;
+		const step = await this.request.recordFailure({ ...setback, endedAtMs: Date.now() }, false);
 		if (step.action === "stop" || step.action === "hand_over") {
 			this.#session.output.notice(this.#explain({ skipped: [], ...step, action: "stop" }).join("\n"), "warning");
 			await this.#close("gave_up");
@@ -307,7 +307,7 @@ export class Turn {
 		}
 		// There is no live abort signal here, so Esc could not end a wait. It is served before the request.
 		await this.request.advance("choose", undefined);
-		return { entries: [...entries, ...editsFor(entryId, this.#leftovers(diagnosis, step, message))], continue: true };
+		return { entries: [...entries, ...editsFor(entryId, this.#leftovers(setback, step, message))], continue: true };
 	}
 
 	#enter(state: State): void {

@@ -9,29 +9,29 @@ import { Alerts } from "../report/alerts.ts";
 import { VERSION } from "../sdk.ts";
 import { HealthFile } from "../store/file.ts";
 import { type Medium, SharedBackend } from "../store/shared.ts";
-import { Accounts } from "./accounts.ts";
-import { Credentials } from "./credentials.ts";
-import { Cures } from "./cures.ts";
-import { memory } from "./memory.ts";
-import { Models } from "./models.ts";
-import { carryFileLists } from "./quirks/file-lists.ts";
-import { piReading } from "./quirks/replacements.ts";
-import type { Shared } from "./request.ts";
-import { Selection } from "./selection.ts";
+import { Accounts } from "./accounts/accounts.ts";
+import { Credentials } from "./accounts/credentials.ts";
+import { Models } from "./models/models.ts";
+import { Selection } from "./models/selection.ts";
+import { processState } from "./process-state.ts";
+import type { Shared } from "./recovery/driver.ts";
+import { relaySummaries } from "./recovery/summary.ts";
+import { Turn } from "./recovery/turn.ts";
+import { Waiter } from "./recovery/waiter.ts";
+import { SessionWorld } from "./recovery/world.ts";
 import type { Session } from "./session.ts";
-import { relaySummaries } from "./summary.ts";
-import { Turn } from "./turn.ts";
-import { Waiter } from "./waiter.ts";
-import { SessionWorld } from "./world.ts";
+import { Cures } from "./transcript/cures.ts";
+import { carryFileLists } from "./transcript/file-lists.ts";
+import { piReading } from "./transcript/replacements.ts";
 
-export interface Engine extends Shared {
+export interface Services extends Shared {
 	selection: Selection;
 	turn: Turn;
 	beforeSummary(event: SessionBeforeCompactEvent | SessionBeforeTreeEvent): undefined;
 	close(): Promise<void>;
 }
 
-export async function createEngine(session: Session): Promise<Engine> {
+export async function createEngine(session: Session): Promise<Services> {
 	const { ctx, output, settings, subagentName } = session;
 	const warn = (problem: string): void => output.warnOnce(problem);
 	const child =
@@ -48,9 +48,9 @@ export async function createEngine(session: Session): Promise<Engine> {
 	const shared = { session, world, models, accounts, credentials, cures, waiter, alerts };
 	const selection = new Selection(session, models);
 	const turn = new Turn(shared, selection);
-	if (!memory.loggedLoad)
+	if (!processState.loggedLoad)
 		session.debug(() => `loaded on pi ${VERSION}; budgets ${JSON.stringify(world.limits().maxRetries)}`);
-	memory.loggedLoad ||= settings.debug;
+	processState.loggedLoad ||= settings.debug;
 	return {
 		...shared,
 		selection,

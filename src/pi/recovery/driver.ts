@@ -1,29 +1,29 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
-import { Attempts, type Failed, type Stage } from "../core/attempts.ts";
-import type { ErrorReport } from "../core/failure/evidence.ts";
-import { type Failure, isAboutAccount } from "../core/failure/failure.ts";
-import { affordableGapMs, fullestWindow } from "../core/failure/rate-headers.ts";
-import { excerptOf } from "../core/failure/redact.ts";
-import type { Finding } from "../core/guard/guards.ts";
-import { TICKET_LEASE_MS } from "../core/health/queue.ts";
-import type { Candidate } from "../core/policy/candidates.ts";
-import { withSignedCalls } from "../core/repair/reasoning.ts";
-import { isPayload } from "../core/repair/repair.ts";
-import { Treatment } from "../core/repair/repairs.ts";
-import type { Send, StepAfterFailure, Stop, Switch, Wait } from "../core/step.ts";
-import { nameOf, ownerOf, type Target, targetOf } from "../core/target.ts";
-import { type World, withCooldowns } from "../core/world.ts";
-import type { Alerts } from "../report/alerts.ts";
-import { type Incident, Journal } from "../report/journal.ts";
-import { plain } from "../report/output.ts";
-import type { Accounts } from "./accounts.ts";
-import type { Credentials } from "./credentials.ts";
-import type { Cures } from "./cures.ts";
-import type { Demand } from "./demand.ts";
-import type { Flight } from "./flight.ts";
-import type { Models } from "./models.ts";
-import { wantsPlaceholderSignatures } from "./quirks/gemini.ts";
-import { HOST_CAN_RECOVER, type Session } from "./session.ts";
+import { Attempts, type Failed, type Stage } from "../../core/attempts.ts";
+import type { ErrorReport } from "../../core/failure/evidence.ts";
+import { type Failure, isAboutAccount } from "../../core/failure/failure.ts";
+import { affordableGapMs, fullestWindow } from "../../core/failure/rate-headers.ts";
+import { excerptOf } from "../../core/failure/redact.ts";
+import type { Finding } from "../../core/guard/guards.ts";
+import { TICKET_LEASE_MS } from "../../core/health/queue.ts";
+import type { Candidate } from "../../core/policy/candidates.ts";
+import { withSignedCalls } from "../../core/repair/reasoning.ts";
+import { isPayload } from "../../core/repair/repair.ts";
+import { Treatment } from "../../core/repair/repairs.ts";
+import type { Send, StepAfterFailure, Stop, Switch, Wait } from "../../core/step.ts";
+import { nameOf, ownerOf, type Target, targetOf } from "../../core/target.ts";
+import { type World, withCooldowns } from "../../core/world.ts";
+import type { Alerts } from "../../report/alerts.ts";
+import { type Incident, Journal } from "../../report/journal.ts";
+import { plain } from "../../report/output.ts";
+import type { Accounts } from "../accounts/accounts.ts";
+import type { Credentials } from "../accounts/credentials.ts";
+import type { Attempt } from "../attempt/attempt.ts";
+import { wantsPlaceholderSignatures } from "../attempt/gemini.ts";
+import type { ConversationSize } from "../models/conversation-size.ts";
+import type { Models } from "../models/models.ts";
+import { HOST_CAN_RECOVER, type Session } from "../session.ts";
+import type { Cures } from "../transcript/cures.ts";
 import type { Waiter } from "./waiter.ts";
 import type { SessionWorld } from "./world.ts";
 
@@ -46,22 +46,22 @@ export interface Sender {
 	model(): string;
 	primary(): string;
 	mayReturn(): boolean;
-	demand(): Demand;
+	size(): ConversationSize;
 	moveTo(model: string, isRequestAtFault: boolean): Promise<boolean>;
 	/** Called all through a wait. */
 	onTick(): Promise<void>;
 }
 
 /** An attempt that is over. `finding` is what a guard has against the reply. */
-export interface Landing {
-	flight: Flight;
+export interface Ended {
+	attempt: Attempt;
 	reply: AssistantMessage;
 	finding?: Finding;
 	endedAtMs: number;
 }
 
 /** A failure, with all that `Attempts` and the journal need of it. */
-export type Diagnosis = Omit<Failed, "mayCompact"> & Incident;
+export type Setback = Omit<Failed, "mayCompact"> & Incident;
 
 /** Joins `Attempts` to pi: it turns pi's replies into outcomes, and carries out the steps that follow. */
 export class Request {
@@ -81,7 +81,7 @@ export class Request {
 		this.world = world.with((isSized) => {
 			const primary = sender.primary();
 			const chain = models.chain(primary);
-			const candidates = models.candidates(primary, chain, isSized && chain.length > 0 ? sender.demand() : undefined);
+			const candidates = models.candidates(primary, chain, isSized && chain.length > 0 ? sender.size() : undefined);
 			return { active: this.target, primary, mayReturn: sender.mayReturn(), candidates };
 		});
 		this.attempts = new Attempts(this.world);
@@ -115,12 +115,12 @@ export class Request {
 		}
 	}
 
-	/** Keeps the request's permit alive for as long as the flight lasts. */
-	holdPermit(flight: Flight): void {
+	/** Keeps the request's permit alive for as long as the attempt lasts. */
+	holdPermit(attempt: Attempt): void {
 		const { permit } = this.attempts.gate;
 		if (!permit?.isLeased) return;
 		const timer = setInterval(permit.renew, TICKET_LEASE_MS / 4).unref();
-		flight.whenLanded(() => clearInterval(timer));
+		attempt.whenLanded(() => clearInterval(timer));
 	}
 
 	curedPayload(target: Target, payload: unknown): unknown {
@@ -131,18 +131,18 @@ export class Request {
 	}
 
 	/** The last moment before the request leaves. Returns the body to send. */
-	async depart(flight: Flight, payload: unknown, signal: AbortSignal | undefined): Promise<unknown> {
-		const cured = this.curedPayload(flight.target, payload);
-		const wait = await this.attempts.gate.distance(flight.target);
-		if (wait) await flight.hold(this.#sleep(wait, signal).finally(() => this.#shared.waiter.end()));
-		flight.depart(isPayload(cured) ? cured : {});
+	async depart(attempt: Attempt, payload: unknown, signal: AbortSignal | undefined): Promise<unknown> {
+		const cured = this.curedPayload(attempt.target, payload);
+		const wait = await this.attempts.gate.distance(attempt.target);
+		if (wait) await attempt.hold(this.#sleep(wait, signal).finally(() => this.#shared.waiter.end()));
+		attempt.depart(isPayload(cured) ? cured : {});
 		return cured;
 	}
 
-	async recordReply({ flight, reply, endedAtMs }: Landing, isNoProgress = false): Promise<void> {
+	async recordReply({ attempt, reply, endedAtMs }: Ended, isNoProgress = false): Promise<void> {
 		const { session, cures } = this.#shared;
-		const { target, sentAtMs } = flight;
-		const headers = flight.responseTo(reply)?.headers ?? {};
+		const { target, sentAtMs } = attempt;
+		const headers = attempt.responseTo(reply)?.headers ?? {};
 		// Only where there is a choice of accounts is this worth a write for every reply.
 		const planWindow = session.settings.accounts[target.provider] && fullestWindow(headers, endedAtMs);
 		const budget = affordableGapMs(headers, reply.usage, endedAtMs);
@@ -153,35 +153,35 @@ export class Request {
 	}
 
 	/** Names the failure, and looks for something to change that may cure it. */
-	async diagnose({ flight, reply, finding, endedAtMs }: Landing): Promise<Diagnosis> {
+	async readFailure({ attempt, reply, finding, endedAtMs }: Ended): Promise<Setback> {
 		const { session, models, credentials } = this.#shared;
-		const { target, sentAtMs, interruption } = flight;
+		const { target, sentAtMs, interruption } = attempt;
 		const found = interruption?.kind === "failure" ? interruption.failure : finding;
 		if (found && "class" in found) {
 			const error = `${found.class === "empty" || found.class === "truncated" ? `The reply was ${found.class}` : "The reply failed"}: ${found.reason}.`;
 			return { target, sentAtMs, endedAtMs, failure: found, error };
 		}
-		await credentials.identify(flight, models.catalog.find(nameOf(target)));
-		const report = found ? { ...found, provider: target.provider } : flight.errorReport(reply);
-		const diagnosis = this.#read(found?.errorMessage ?? reply.errorMessage ?? "", report, flight, endedAtMs);
-		if (!HOST_CAN_RECOVER || session.isRouted) return diagnosis;
-		if (diagnosis.failure.class === "auth") return this.#withRenewal(diagnosis, flight);
+		await credentials.identify(attempt, models.catalog.find(nameOf(target)));
+		const report = found ? { ...found, provider: target.provider } : attempt.errorReport(reply);
+		const setback = this.#read(found?.errorMessage ?? reply.errorMessage ?? "", report, attempt, endedAtMs);
+		if (!HOST_CAN_RECOVER || session.isRouted) return setback;
+		if (setback.failure.class === "auth") return this.#withRenewal(setback, attempt);
 		const mayRepair = session.settings.repair.enabled && !found;
 		return {
-			...diagnosis,
-			remedy: mayRepair ? this.treatment.attempt(report, diagnosis.failure, flight, endedAtMs) : undefined,
+			...setback,
+			remedy: mayRepair ? this.treatment.attempt(report, setback.failure, attempt, endedAtMs) : undefined,
 		};
 	}
 
-	async recordFailure(diagnosis: Diagnosis, mayCompact: boolean): Promise<StepAfterFailure> {
-		const step = await this.attempts.recordFailure({ ...diagnosis, mayCompact });
-		this.journal.record(diagnosis, step);
+	async recordFailure(setback: Setback, mayCompact: boolean): Promise<StepAfterFailure> {
+		const step = await this.attempts.recordFailure({ ...setback, mayCompact });
+		this.journal.record(setback, step);
 		return step;
 	}
 
 	/** What is spent on a model that the user did not choose counts, whether or not the reply was any use. */
-	charge({ flight, reply }: Landing): void {
-		if (nameOf(flight.target) !== this.#sender.primary() && nameOf(flight.target) === this.#sender.model()) {
+	charge({ attempt, reply }: Ended): void {
+		if (nameOf(attempt.target) !== this.#sender.primary() && nameOf(attempt.target) === this.#sender.model()) {
 			this.#shared.models.spending.add(reply.usage.cost.total);
 		}
 	}
@@ -193,28 +193,28 @@ export class Request {
 		await this.attempts.close();
 	}
 
-	#read(text: string, report: ErrorReport, flight: Flight, endedAtMs: number): Diagnosis {
+	#read(text: string, report: ErrorReport, attempt: Attempt, endedAtMs: number): Setback {
 		const { session, world, credentials } = this.#shared;
-		const { target, sentAtMs, secrets } = flight;
+		const { target, sentAtMs, secrets } = attempt;
 		const failure = world.classify(report, endedAtMs);
 		const hasWindow = session.settings.accounts[target.provider] && isAboutAccount(failure.class);
 		const planWindow = hasWindow ? fullestWindow(report.response?.headers ?? {}, endedAtMs) : undefined;
-		const credential = credentials.blamedBy(failure, flight);
+		const credential = credentials.blamedBy(failure, attempt);
 		return { target, sentAtMs, endedAtMs, failure, error: plain(excerptOf(text, secrets)), credential, planWindow };
 	}
 
-	async #withRenewal(diagnosis: Diagnosis, flight: Flight): Promise<Diagnosis> {
-		const owner = ownerOf(flight.target);
-		if (!isRenewable(diagnosis.failure) || this.#renewed.has(owner)) return diagnosis;
+	async #withRenewal(setback: Setback, attempt: Attempt): Promise<Setback> {
+		const owner = ownerOf(attempt.target);
+		if (!isRenewable(setback.failure) || this.#renewed.has(owner)) return setback;
 		try {
-			const description = await this.#shared.credentials.renew(flight);
+			const description = await this.#shared.credentials.renew(attempt);
 			this.#renewed.add(owner);
-			return { ...diagnosis, remedy: description === undefined ? undefined : { name: "new-credential", description } };
+			return { ...setback, remedy: description === undefined ? undefined : { name: "new-credential", description } };
 		} catch (error) {
 			// A login's host that is down is an outage, and one that refuses adds nothing to what the provider said.
 			const errorMessage = (error as Error).message;
-			const cause = this.#read(errorMessage, { errorMessage }, flight, Date.now());
-			return cause.failure.class === "auth" ? diagnosis : cause;
+			const cause = this.#read(errorMessage, { errorMessage }, attempt, Date.now());
+			return cause.failure.class === "auth" ? setback : cause;
 		}
 	}
 

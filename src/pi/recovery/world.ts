@@ -1,18 +1,18 @@
-import { limitsFrom } from "../config/limits.ts";
-import { classify } from "../core/failure/classify.ts";
-import type { ErrorReport } from "../core/failure/evidence.ts";
-import type { Failure } from "../core/failure/failure.ts";
-import { UserPatterns } from "../core/failure/user-patterns.ts";
-import { HEALTHY } from "../core/health/state.ts";
-import { HealthStore } from "../core/health/store.ts";
-import { isSentReply } from "../core/message.ts";
-import type { Choices } from "../core/policy/candidates.ts";
-import type { Limits } from "../core/policy/limits.ts";
-import { TrackRecord } from "../core/policy/track-record.ts";
-import type { World } from "../core/world.ts";
-import type { Credentials } from "./credentials.ts";
-import { piReading } from "./quirks/replacements.ts";
-import type { Session } from "./session.ts";
+import { limitsFrom } from "../../config/limits.ts";
+import { classify } from "../../core/failure/classify.ts";
+import type { ErrorReport } from "../../core/failure/evidence.ts";
+import type { Failure } from "../../core/failure/failure.ts";
+import { UserPatterns } from "../../core/failure/user-patterns.ts";
+import { HEALTHY } from "../../core/health/state.ts";
+import { HealthStore } from "../../core/health/store.ts";
+import { isSentReply } from "../../core/message.ts";
+import type { Choices } from "../../core/policy/candidates.ts";
+import type { Limits } from "../../core/policy/limits.ts";
+import { TrackRecord } from "../../core/policy/track-record.ts";
+import type { World } from "../../core/world.ts";
+import type { Credentials } from "../accounts/credentials.ts";
+import type { Session } from "../session.ts";
+import { piReading } from "../transcript/replacements.ts";
 
 const POLL_MS = 200;
 /** What happens to a virtual model says nothing about any real one. */

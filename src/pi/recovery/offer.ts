@@ -1,12 +1,12 @@
 // What happens round a turn that cannot be saved.
-import { fullName, mainChain } from "../core/chain.ts";
-import { oneLine } from "../report/output.ts";
-import { CAUSES, price } from "../report/phrases.ts";
-import type { Models } from "./models.ts";
-import { setExitStatus } from "./quirks/exit-status.ts";
-import type { PiModel } from "./quirks/wrapper.ts";
-import type { Diagnosis } from "./request.ts";
-import type { Session } from "./session.ts";
+import { fullName, mainChain } from "../../core/chain.ts";
+import { oneLine } from "../../report/output.ts";
+import { CAUSES, price } from "../../report/phrases.ts";
+import type { PiModel } from "../attempt/wrapper.ts";
+import type { Models } from "../models/models.ts";
+import type { Session } from "../session.ts";
+import type { Setback } from "./driver.ts";
+import { setExitStatus } from "./exit-status.ts";
 
 const OFFER_MS = 30_000;
 const MAX_OFFERED = 10;
@@ -21,7 +21,7 @@ export function mayOffer(
 	{ ctx, fallbackEnabled, isRouted }: Session,
 	models: Models,
 	primary: string,
-	{ failure }: Diagnosis,
+	{ failure }: Setback,
 ): boolean {
 	const isForAnotherModel = failure.class !== "content_policy" && failure.class !== "truncated";
 	return (
@@ -38,7 +38,7 @@ export async function offerModels(
 	session: Session,
 	models: Models,
 	primary: string,
-	{ failure, target }: Diagnosis,
+	{ failure, target }: Setback,
 ): Promise<void> {
 	const { ctx, config, output, modelName } = session;
 	const others = ctx.modelRegistry.getAvailable().filter((model) => {

@@ -1,8 +1,8 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { fullName, isGlob, type Resolved, resolveEntry } from "../core/chain.ts";
-import { likelyMeaning } from "../core/spelling.ts";
-import { targetOf } from "../core/target.ts";
+import { fullName, isGlob, type Resolved, resolveEntry } from "../../core/chain.ts";
+import { likelyMeaning } from "../../core/spelling.ts";
+import { targetOf } from "../../core/target.ts";
 
 type PiModel = Model<Api>;
 

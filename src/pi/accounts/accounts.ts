@@ -1,7 +1,7 @@
-import type { Account } from "../config/settings.ts";
-import { DEFAULT_ACCOUNT, ownerOf, type Target, targetOf } from "../core/target.ts";
-import { memory } from "./memory.ts";
-import { HOST_CAN_RECOVER, type Session } from "./session.ts";
+import type { Account } from "../../config/settings.ts";
+import { DEFAULT_ACCOUNT, ownerOf, type Target, targetOf } from "../../core/target.ts";
+import { processState } from "../process-state.ts";
+import { HOST_CAN_RECOVER, type Session } from "../session.ts";
 
 export interface Seat {
 	/** Absent for pi's own credential. */
@@ -32,21 +32,22 @@ export class Accounts {
 			{},
 			...configured.map(([account, how]) => ({ account, problem: this.#prepare(provider, account, how) })),
 		];
-		const live = memory.liveAccounts.get(provider);
+		const live = processState.liveAccounts.get(provider);
 		return seats.sort((a, b) => Number(b.account === live) - Number(a.account === live));
 	}
 
 	/** The model on the account that its provider is on. */
 	targetFor(name: string): Target {
 		const { provider } = targetOf(name);
-		const live = memory.liveAccounts.get(provider);
-		if (live !== undefined && !this.#session.settings.accounts[provider]?.[live]) memory.liveAccounts.delete(provider);
-		return targetOf(name, memory.liveAccounts.get(provider));
+		const live = processState.liveAccounts.get(provider);
+		if (live !== undefined && !this.#session.settings.accounts[provider]?.[live])
+			processState.liveAccounts.delete(provider);
+		return targetOf(name, processState.liveAccounts.get(provider));
 	}
 
 	use({ provider, account }: Target): void {
-		if (account === undefined) memory.liveAccounts.delete(provider);
-		else memory.liveAccounts.set(provider, account);
+		if (account === undefined) processState.liveAccounts.delete(provider);
+		else processState.liveAccounts.set(provider, account);
 	}
 
 	#prepare(provider: string, account: string, how: Account): string | undefined {

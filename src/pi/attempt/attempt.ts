@@ -1,12 +1,12 @@
 import type { AssistantMessage, AssistantMessageEvent } from "@earendil-works/pi-ai";
-import type { ErrorReport } from "../core/failure/evidence.ts";
-import type { Failure, HttpResponse } from "../core/failure/failure.ts";
-import { REPETITION } from "../core/guard/guards.ts";
-import { type Channel, RepetitionWatch } from "../core/guard/repetition.ts";
-import type { Message } from "../core/message.ts";
-import type { Payload } from "../core/repair/repair.ts";
-import type { Stop } from "../core/step.ts";
-import type { Target } from "../core/target.ts";
+import type { ErrorReport } from "../../core/failure/evidence.ts";
+import type { Failure, HttpResponse } from "../../core/failure/failure.ts";
+import { REPETITION } from "../../core/guard/guards.ts";
+import { type Channel, RepetitionWatch } from "../../core/guard/repetition.ts";
+import type { Message } from "../../core/message.ts";
+import type { Payload } from "../../core/repair/repair.ts";
+import type { Stop } from "../../core/step.ts";
+import type { Target } from "../../core/target.ts";
 import { type Patience, Watchdog } from "./watchdog.ts";
 
 export interface Watch extends Patience {
@@ -30,7 +30,7 @@ const STALLS: Record<"timeoutMs" | "firstTokenMs", Failure> = {
 };
 
 /** One attempt while it is under way: what was sent, what has come back, and the means to end it. */
-export class Flight {
+export class Attempt {
 	readonly target: Target;
 	/** The conversation before any cure, and the body after them. */
 	readonly history: readonly Message[];

@@ -2,7 +2,7 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { FailureClass } from "../../core/failure/failure.ts";
 import { isContextOverflow, isRecoverableLength } from "../../sdk.ts";
-import type { PiModel } from "./wrapper.ts";
+import type { PiModel } from "../attempt/wrapper.ts";
 
 /** A context this full is why the model had no room to write, and compaction is the cure. */
 const FULL_CONTEXT = 0.9;

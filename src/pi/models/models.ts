@@ -1,13 +1,13 @@
-import type { ChildRules } from "../agents/family.ts";
-import { agentChain, fullName, mainChain, type Resolved } from "../core/chain.ts";
-import type { Candidate } from "../core/policy/candidates.ts";
-import { targetOf } from "../core/target.ts";
-import { DEFAULT_COMPACTION_SETTINGS } from "../sdk.ts";
-import type { Accounts } from "./accounts.ts";
+import type { ChildRules } from "../../agents/family.ts";
+import { agentChain, fullName, mainChain, type Resolved } from "../../core/chain.ts";
+import type { Candidate } from "../../core/policy/candidates.ts";
+import { targetOf } from "../../core/target.ts";
+import { DEFAULT_COMPACTION_SETTINGS } from "../../sdk.ts";
+import type { Accounts } from "../accounts/accounts.ts";
+import type { PiModel } from "../attempt/wrapper.ts";
+import { HOST_CAN_RECOVER, type Session } from "../session.ts";
 import { Catalog } from "./catalog.ts";
-import type { Demand } from "./demand.ts";
-import type { PiModel } from "./quirks/wrapper.ts";
-import { HOST_CAN_RECOVER, type Session } from "./session.ts";
+import type { ConversationSize } from "./conversation-size.ts";
 import { Spending } from "./spending.ts";
 
 const ROOM_FOR_REPLY_TOKENS = 4096;
@@ -54,7 +54,7 @@ export class Models {
 	}
 
 	/** The primary and the entries, each model once on each of its accounts. */
-	candidates(primary: string, entries: readonly string[], demand?: Demand): Candidate[] {
+	candidates(primary: string, entries: readonly string[], size?: ConversationSize): Candidate[] {
 		const named = new Map<string, PiModel | undefined>([[primary, this.catalog.find(primary)]]);
 		for (const entry of entries) {
 			const resolved = this.catalog.resolve(entry, primary);
@@ -63,8 +63,8 @@ export class Models {
 		}
 		return [...named].flatMap(([name, model]): Candidate[] => {
 			if (!model) return [{ target: targetOf(name), contextWindow: 0, unusable: "unknown model" }];
-			const unusable = this.#whyUnusable(model, primary, demand);
-			const drawback = name === primary || !demand ? undefined : this.#drawbackOf(model, demand);
+			const unusable = this.#whyUnusable(model, primary, size);
+			const drawback = name === primary || !size ? undefined : this.#drawbackOf(model, size);
 			return this.#accounts.of(model.provider).map(({ account, problem }) => ({
 				target: targetOf(name, account),
 				contextWindow: model.contextWindow,
@@ -74,7 +74,7 @@ export class Models {
 		});
 	}
 
-	#whyUnusable(model: PiModel, primary: string, demand: Demand | undefined): string | undefined {
+	#whyUnusable(model: PiModel, primary: string, size: ConversationSize | undefined): string | undefined {
 		const { ctx, modelName } = this.#session;
 		const isFallback = fullName(model) !== primary;
 		const overspent = isFallback ? this.spending.forbids(model) : undefined;
@@ -82,12 +82,12 @@ export class Models {
 		if (overspent || fullName(model) === modelName) return overspent;
 		if (!ctx.modelRegistry.hasConfiguredAuth(model)) return "no credentials";
 		const neededTokens =
-			(demand?.tokens ?? 0) + Math.min(model.maxTokens, ROOM_FOR_REPLY_TOKENS, model.contextWindow / 4);
+			(size?.tokens ?? 0) + Math.min(model.maxTokens, ROOM_FOR_REPLY_TOKENS, model.contextWindow / 4);
 		if (model.contextWindow > 0 && neededTokens > model.contextWindow) return "too small for the conversation";
 		return isFallback && this.#child?.mayEndOn(model) === false ? "pi-subagents would reject its answer" : undefined;
 	}
 
-	#drawbackOf(model: PiModel, { tokens, hasImages }: Demand): string | undefined {
+	#drawbackOf(model: PiModel, { tokens, hasImages }: ConversationSize): string | undefined {
 		if (hasImages && !model.input.includes("image")) return "cannot see the conversation's images";
 		const compaction = { ...DEFAULT_COMPACTION_SETTINGS, ...this.#session.hostSettings().compaction };
 		const reserveTokens = compaction.modelOverrides?.[fullName(model)]?.reserveTokens ?? compaction.reserveTokens;

@@ -1,9 +1,9 @@
 // What a failed attempt leaves in the conversation.
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ContextEvent, SessionBoundaryDraft, TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import { callsOf, type Message, NO_REPLY } from "../core/message.ts";
-import { withRepliesBefore } from "../core/repair/tool-calls.ts";
-import { NUDGE_MESSAGE } from "../report/entries.ts";
+import { callsOf, type Message, NO_REPLY } from "../../core/message.ts";
+import { withRepliesBefore } from "../../core/repair/tool-calls.ts";
+import { NUDGE_MESSAGE } from "../../report/entries.ts";
 
 type Messages = ContextEvent["messages"];
 

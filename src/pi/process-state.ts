@@ -1,7 +1,7 @@
 import type { Assignment } from "../config/assignments.ts";
 
 /** What outlives `/reload` and a new session, and what subagents in the process share with their parent. */
-interface ProcessMemory {
+interface ProcessState {
 	lastGoodSettings: Map<string, Assignment[]>;
 	/** `/fallback on` and `off`, by session id. */
 	fallbackSwitches: Map<string, boolean>;
@@ -14,7 +14,7 @@ interface ProcessMemory {
 
 const KEY = Symbol.for("pi-resilience.memory.1");
 
-export const memory: ProcessMemory = {
+export const processState: ProcessState = {
 	lastGoodSettings: new Map(),
 	fallbackSwitches: new Map(),
 	loggedLoad: false,
@@ -22,4 +22,4 @@ export const memory: ProcessMemory = {
 	renewedKeys: new Map(),
 	...Reflect.get(globalThis, KEY),
 };
-Reflect.set(globalThis, KEY, memory);
+Reflect.set(globalThis, KEY, processState);

@@ -1,17 +1,17 @@
 import type { ContextEvent, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { blocksOf, isSentReply } from "../core/message.ts";
-import { calculateContextTokens, estimateTokens } from "../sdk.ts";
+import { blocksOf, isSentReply } from "../../core/message.ts";
+import { calculateContextTokens, estimateTokens } from "../../sdk.ts";
 
 type Messages = ContextEvent["messages"];
 
 /** What a model must be able to take. */
-export interface Demand {
+export interface ConversationSize {
 	tokens: number;
 	hasImages: boolean;
 }
 
 /** The provider's last count and an estimate for the rest. After any edit of the context, pi's own figure is all estimate. */
-export function demandOf(messages: Messages): Demand {
+export function sizeOf(messages: Messages): ConversationSize {
 	const compactedAtMs = messages.findLast(({ role }) => role === "compactionSummary")?.timestamp ?? -1;
 	const countOf = (message: Messages[number] | undefined): number =>
 		message?.role === "assistant" && isSentReply(message) && message.timestamp > compactedAtMs
@@ -26,6 +26,6 @@ export function demandOf(messages: Messages): Demand {
 	};
 }
 
-export function conversationDemand({ sessionManager }: ExtensionContext): Demand {
-	return demandOf(sessionManager.buildSessionProjection().messages);
+export function conversationSize({ sessionManager }: ExtensionContext): ConversationSize {
+	return sizeOf(sessionManager.buildSessionProjection().messages);
 }

@@ -1,10 +1,10 @@
-import { fullName, type ThinkingLevel } from "../core/chain.ts";
-import { dataOf, type RouteEntry } from "../report/entries.ts";
-import { oneLine } from "../report/output.ts";
-import { dollars, isFree } from "../report/phrases.ts";
-import { parseArgs } from "../sdk.ts";
+import { fullName, type ThinkingLevel } from "../../core/chain.ts";
+import { dataOf, type RouteEntry } from "../../report/entries.ts";
+import { oneLine } from "../../report/output.ts";
+import { dollars, isFree } from "../../report/phrases.ts";
+import { parseArgs } from "../../sdk.ts";
+import type { Session } from "../session.ts";
 import type { Models } from "./models.ts";
-import type { Session } from "./session.ts";
 
 const STATUS_KEY = "resilience.fallback";
 

@@ -1,6 +1,6 @@
-import type { Cure } from "../core/repair/repairs.ts";
-import { dataOf, type Entries } from "../report/entries.ts";
-import type { Session } from "./session.ts";
+import type { Cure } from "../../core/repair/repairs.ts";
+import { dataOf, type Entries } from "../../report/entries.ts";
+import type { Session } from "../session.ts";
 
 /** The cures that have worked in this session. The transcript holds them, and its messages stay as they were. */
 export class Cures {

@@ -3,7 +3,7 @@
 import type { Api, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { ownerOf } from "../../core/target.ts";
-import { memory } from "../memory.ts";
+import { processState } from "../process-state.ts";
 
 export const CREDENTIAL_HEADER = /auth|key|token|secret|cookie/i;
 
@@ -20,7 +20,7 @@ export async function onAccount(
 	options: SimpleStreamOptions,
 	account: string | undefined,
 ): Promise<{ model: Model<Api>; options: SimpleStreamOptions }> {
-	const renewed = memory.renewedKeys.get(options.apiKey ?? "");
+	const renewed = processState.renewedKeys.get(options.apiKey ?? "");
 	if (account === undefined && !renewed) return { model, options };
 	const auth =
 		account === undefined

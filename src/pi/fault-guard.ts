@@ -2,7 +2,7 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 import { type Flags, splitList } from "../config/config.ts";
 import { bearsOnRequests } from "../report/entries.ts";
 import { oneLine, toStderr } from "../report/output.ts";
-import type { Engine } from "./engine.ts";
+import type { Services } from "./services.ts";
 import { type Guard, HOST_CAN_RECOVER, Session } from "./session.ts";
 
 export function registerFlags(pi: ExtensionAPI): void {
@@ -26,14 +26,14 @@ function readFlags(pi: ExtensionAPI): Flags {
 }
 
 /** Opens the session on first use and the engine on demand, and keeps a fault of ours from ending the user's run. */
-export class Lifecycle {
+export class FaultGuard {
 	readonly #pi: ExtensionAPI;
 	#opening: Promise<Session> | undefined;
 	#session: Session | undefined;
-	#loading: Promise<Engine> | undefined;
+	#loading: Promise<Services> | undefined;
 	#faulted = false;
 	/** Present once it has been loaded. */
-	engine: Engine | undefined;
+	services: Services | undefined;
 
 	constructor(pi: ExtensionAPI) {
 		this.#pi = pi;
@@ -50,24 +50,24 @@ export class Lifecycle {
 		return this.#opening;
 	}
 
-	loadEngine(session: Session): Promise<Engine> {
-		this.#loading ??= import("./engine.ts").then(async ({ createEngine }) => {
-			this.engine = await createEngine(session);
-			return this.engine;
+	loadEngine(session: Session): Promise<Services> {
+		this.#loading ??= import("./services.ts").then(async ({ createEngine }) => {
+			this.services = await createEngine(session);
+			return this.services;
 		});
 		return this.#loading;
 	}
 
-	/** The engine, if the next request may have to wait, go elsewhere or be changed. */
-	async engineIfNeeded(session: Session): Promise<Engine | undefined> {
-		return this.engine ?? (session.needsEngine() ? this.loadEngine(session) : undefined);
+	/** The services, if the next request may have to wait, go elsewhere or be changed. */
+	async engineIfNeeded(session: Session): Promise<Services | undefined> {
+		return this.services ?? (session.needsEngine() ? this.loadEngine(session) : undefined);
 	}
 
 	async close(): Promise<void> {
 		await this.#opening?.catch(() => undefined);
-		this.#session?.endFlight();
+		this.#session?.endAttempt();
 		await (await this.#loading?.catch(() => undefined))?.close();
-		[this.#opening, this.#session, this.#loading, this.engine] = [undefined, undefined, undefined, undefined];
+		[this.#opening, this.#session, this.#loading, this.services] = [undefined, undefined, undefined, undefined];
 	}
 
 	/** Runs the handler while we are switched on and sound. A recovery that is under way is finished regardless. */
@@ -76,7 +76,7 @@ export class Lifecycle {
 		try {
 			// Every chunk of a stream comes through here, so nothing is awaited without need.
 			const session = this.#session ?? (await this.session(ctx));
-			if (session.settings.enabled || this.engine?.turn.isUnderWay) {
+			if (session.settings.enabled || this.services?.turn.isUnderWay) {
 				const result = handler(event, session);
 				return result instanceof Promise ? await result : result;
 			}
@@ -97,8 +97,8 @@ export class Lifecycle {
 	}
 
 	#standDown(): void {
-		this.#session?.endFlight();
-		this.engine?.turn.request.attempts.gate.giveBack();
+		this.#session?.endAttempt();
+		this.services?.turn.request.attempts.gate.giveBack();
 	}
 
 	async #open(ctx: ExtensionContext, isStartup: boolean): Promise<Session> {

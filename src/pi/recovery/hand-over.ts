@@ -1,12 +1,12 @@
 // Where pi's own loop does the retrying, by the user's choice, for a virtual model or on an old pi.
 import type { AssistantMessage } from "@earendil-works/pi-ai";
-import { PI_DEFAULT_MAX_RETRIES } from "../config/limits.ts";
-import { passesWithTime } from "../core/failure/failure.ts";
-import type { Incident } from "../report/journal.ts";
-import { oneLine } from "../report/output.ts";
-import { CAUSES } from "../report/phrases.ts";
-import { asError, asNoOverflow, asOverflow, piReading } from "./quirks/replacements.ts";
-import type { Session } from "./session.ts";
+import { PI_DEFAULT_MAX_RETRIES } from "../../config/limits.ts";
+import { passesWithTime } from "../../core/failure/failure.ts";
+import type { Incident } from "../../report/journal.ts";
+import { oneLine } from "../../report/output.ts";
+import { CAUSES } from "../../report/phrases.ts";
+import type { Session } from "../session.ts";
+import { asError, asNoOverflow, asOverflow, piReading } from "../transcript/replacements.ts";
 
 /** What pi's own loop will make of an error, after our help. */
 export interface HandOverPlan {

@@ -1,6 +1,6 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { type Countdown, countdown } from "../report/phrases.ts";
-import { keyText, truncateToWidth, visibleWidth } from "../sdk.ts";
+import { type Countdown, countdown } from "../../report/phrases.ts";
+import { keyText, truncateToWidth, visibleWidth } from "../../sdk.ts";
 
 const STATUS_KEY = "resilience.wait";
 const SHORTEST_SHOWN_MS = 300;

@@ -4,8 +4,8 @@
 import type { Api, Model, OAuthCredential, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { lazyStream } from "../../sdk.ts";
-import { memory } from "../memory.ts";
-import { onAccount } from "./account-keys.ts";
+import { onAccount } from "../accounts/keys.ts";
+import { processState } from "../process-state.ts";
 
 export type PiModel = Model<Api>;
 export type Registry = ExtensionContext["modelRegistry"];
@@ -43,7 +43,7 @@ function wrapped(registry: Registry, inner: Provider): Send {
 		if (claim?.isOurs(options)) return claim.relay(model, context, options, send);
 		// Cache warming, other extensions and subagents without us all follow the account in use.
 		return lazyStream(model, async () => {
-			const sent = await onAccount(registry, model, options, memory.liveAccounts.get(model.provider));
+			const sent = await onAccount(registry, model, options, processState.liveAccounts.get(model.provider));
 			return send(sent.model, context, sent.options);
 		});
 	};
@@ -59,7 +59,7 @@ function sparingRefresh<Login, Rest extends unknown[]>(
 	provider: string,
 	refresh: (login: Login, ...rest: Rest) => Promise<Login>,
 ): (login: Login, ...rest: Rest) => Promise<Login> {
-	return async (login, ...rest) => (memory.liveAccounts.has(provider) ? login : refresh(login, ...rest));
+	return async (login, ...rest) => (processState.liveAccounts.has(provider) ? login : refresh(login, ...rest));
 }
 
 /** Does nothing if the model's requests pass through a wrapper already. Another extension may have replaced it since. */
