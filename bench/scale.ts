@@ -77,7 +77,7 @@ async function pacedRequestsMs(stores: HealthStore[]): Promise<number[]> {
 		await sleep(10);
 		const beganMs = performance.now();
 		await attempts.advance("send", { move: async () => true, sleep: async () => true });
-		await attempts.gate.distance(target);
+		await attempts.lastWait(target);
 		timesMs.push(performance.now() - beganMs);
 	}
 	return timesMs;

@@ -150,10 +150,8 @@ export async function simulate(scenario: Scenario, backend: HealthBackend = new 
 				continue;
 			}
 			underWay.set(model, (underWay.get(model) ?? 0) + 1);
-			for (const endMs = sentAtMs + scenario.workMs(); clock.nowMs < endMs; attempts.gate.permit?.renew()) {
-				await clock.sleepUntil(
-					attempts.gate.permit?.isLeased ? Math.min(endMs, clock.nowMs + TICKET_LEASE_MS / 4) : endMs,
-				);
+			for (const endMs = sentAtMs + scenario.workMs(); clock.nowMs < endMs; attempts.renewPermit?.()) {
+				await clock.sleepUntil(attempts.renewPermit ? Math.min(endMs, clock.nowMs + TICKET_LEASE_MS / 4) : endMs);
 			}
 			underWay.set(model, (underWay.get(model) ?? 0) - 1);
 			await attempts.recordReply({ target, sentAtMs, endedAtMs: clock.nowMs });

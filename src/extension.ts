@@ -1,7 +1,10 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { registerCommands } from "./commands/register.ts";
-import { FaultGuard, registerFlags } from "./pi/fault-guard.ts";
+import { FaultGuard } from "./pi/fault-guard.ts";
+import { registerFlags } from "./pi/flags.ts";
 import { registerHooks } from "./pi/hooks.ts";
+import { IS_OLD_HOST, NEEDS_NEWER_PI, registerOldHost } from "./pi/old-host.ts";
+import { Session } from "./pi/session.ts";
 import { registerBurstLine } from "./ui/burst-line.ts";
 
 const HANDSHAKE = "resilience:hello";
@@ -14,10 +17,15 @@ interface Hello {
 /** `entry` is the URL of the file that pi loaded. */
 export function register(pi: ExtensionAPI, entry: string): void {
 	if (anotherCopyIsLoaded(pi, entry)) return;
-	const faultGuard = new FaultGuard(pi);
 	registerFlags(pi);
-	registerHooks(pi, faultGuard);
-	registerCommands(pi, faultGuard);
+	if (IS_OLD_HOST) {
+		const refusal = (): string => NEEDS_NEWER_PI;
+		registerCommands(pi, registerOldHost(pi), { now: refusal, wait: refusal, check: refusal });
+		return;
+	}
+	const guard = new FaultGuard(pi, Session);
+	registerHooks(guard);
+	registerCommands(pi, guard);
 	registerBurstLine(pi);
 }
 

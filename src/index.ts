@@ -21,8 +21,8 @@ export default function resilience(pi: ExtensionAPI): void {
 
 function loadExtension(): Extension {
 	const here = import.meta.url;
-	// The single-file build holds everything, and other runtimes are left to pi's loader.
+	// A build says where the rest is, and other runtimes are left to pi's loader.
 	if (!here.endsWith(".ts") || process.versions.bun || !process.features.typescript) return require("./extension.ts");
-	// Node strips no types under node_modules, so the package carries the same code as JavaScript.
-	return createRequire(here)(here.includes("/node_modules/") ? "../dist/lib/extension.js" : "./extension.ts");
+	// Node strips no types under node_modules, so the package carries the same code as one prebuilt module.
+	return createRequire(here)(here.includes("/node_modules/") ? "../dist/extension.js" : "./extension.ts");
 }

@@ -15,7 +15,7 @@ interface Session {
 	ctx: { cwd: string };
 	modelName: string;
 	subagentName: string | undefined;
-	trust(): Promise<Trust>;
+	trust(): Trust;
 	hostSettings(): object;
 }
 
@@ -26,8 +26,8 @@ export interface ChildRules {
 	mayEndOn: (model: ModelName) => boolean;
 }
 
-export async function briefChildren(session: Session, toolName: string, toolArguments: unknown): Promise<void> {
-	if ((await session.trust()) === "trusted") process.env[TRUSTED_PROJECT] = session.ctx.cwd;
+export function briefChildren(session: Session, toolName: string, toolArguments: unknown): void {
+	if (session.trust() === "trusted") process.env[TRUSTED_PROJECT] = session.ctx.cwd;
 	else delete process.env[TRUSTED_PROJECT];
 	if (toolName !== "subagent") return;
 	const namesModel = /\bmodel\\*["']?\s*:/.test(JSON.stringify(toolArguments));
@@ -38,9 +38,9 @@ export function parentTrusts(cwd: string): boolean {
 	return process.env[TRUSTED_PROJECT] === cwd;
 }
 
-export async function childRules(session: Session): Promise<ChildRules> {
+export function childRules(session: Session): ChildRules {
 	const { ctx, subagentName = "", modelName } = session;
-	const { agents } = discoverAgents({ tintinweb: false }, (await session.trust()) === "trusted" ? ctx.cwd : undefined);
+	const { agents } = discoverAgents({ tintinweb: false }, session.trust() === "trusted" ? ctx.cwd : undefined);
 	const agent = agents.find(({ name }) => name === subagentName);
 	const aliases = isVerified(session, agent) ? acceptedAliases(modelName) : undefined;
 	return { fallbackModels: agent?.fallbackModels, mayEndOn: ({ id }) => aliases?.includes(id) ?? true };

@@ -13,7 +13,7 @@ async function editChain(
 	try {
 		const words = argument.split(/[\s,]+/).filter(Boolean);
 		if (words.length === 0) throw new Error("Name at least one model: provider/id, a bare id or a glob.");
-		await session.config.load();
+		session.config.load();
 		const { entries, keys } = mainChain(session.settings.fallback, selection.primary);
 		const chain = change(entries, words);
 		const path = await session.config.save(keys, chain);

@@ -1,9 +1,11 @@
 // `/fallback check`.
+
 import { excerptOf } from "../core/failure/redact.ts";
 import { type Candidate, labelOf } from "../core/policy/candidates.ts";
 import { nameOf } from "../core/target.ts";
 import { Attempt } from "../pi/attempt/attempt.ts";
-import { relayFlight } from "../pi/attempt/send.ts";
+import { sendOwn } from "../pi/attempt/send.ts";
+import type { Call } from "../pi/attempt/wrapper.ts";
 import { exitWith } from "../pi/recovery/offer.ts";
 import type { Services } from "../pi/services.ts";
 import { messageIn } from "../report/giving-up.ts";
@@ -39,31 +41,24 @@ export async function check(services: Services): Promise<string> {
 	return [broken > 0 ? `${broken} of ${candidates.length} cannot answer.` : "All can answer.", ...lines].join("\n");
 }
 
-async function probe(
-	{ session, models, accounts, credentials, world }: Services,
-	{ target, unusable }: Candidate,
-): Promise<Result> {
+async function probe({ session, models, accounts, world }: Services, { target, unusable }: Candidate): Promise<Result> {
 	const model = models.catalog.find(nameOf(target));
 	if (!model || unusable)
 		return { isBroken: true, line: `${unusable}.${model ? "" : models.catalog.suggestion(labelOf(target))}` };
 	const registry = session.ctx.modelRegistry;
-	const attempt = new Attempt(target, [], { ...session.watch(), timeoutMs: 0, firstTokenMs: 0 });
+	const attempt = new Attempt({ target });
 	const signal = AbortSignal.timeout(TIMEOUT_MS);
 	const live = accounts.targetFor(nameOf(target));
 	// pi spares its own login while another account is in use, and that one is being checked too.
 	accounts.use(target);
-	relayFlight(attempt, registry, model, signal);
 	const messages = [{ role: "user" as const, content: "Reply with OK.", timestamp: Date.now() }];
-	const reply = await registry
-		.streamSimple(model, { messages }, { maxTokens: MAX_TOKENS, maxRetries: 0, signal })
-		.result();
-	attempt.land();
+	const options = { maxTokens: MAX_TOKENS, maxRetries: 0, signal };
+	const reply = await sendOwn(attempt, registry, { model, context: { messages } as Call["context"], options });
 	accounts.use(live);
 	const time = duration(Date.now() - attempt.sentAtMs);
 	if (signal.aborted) return { isBroken: true, line: `no answer in ${time}` };
 	if (reply.stopReason !== "error") return { isBroken: false, line: `answered in ${time}` };
-	await credentials.identify(attempt, model);
-	const failure = world.classify(attempt.errorReport(reply), Date.now());
-	const message = messageIn(excerptOf(reply.errorMessage ?? "", attempt.secrets));
+	const failure = world.classify(attempt.evidence.report(reply), Date.now());
+	const message = messageIn(excerptOf(attempt.evidence.errorText(reply), attempt.evidence.secrets));
 	return { isBroken: true, line: `${CAUSES[failure.class]} (${failure.class}) after ${time}: ${message}` };
 }

@@ -5,6 +5,7 @@ import { nameOf } from "../core/target.ts";
 import type { Services } from "../pi/services.ts";
 import { dollars } from "../report/phrases.ts";
 import { chainHealth } from "../ui/health.ts";
+import { openMenu } from "../ui/menu/open.ts";
 import { add, remove } from "./chain.ts";
 import { check } from "./check.ts";
 import { offNote, reload } from "./settings.ts";
@@ -14,8 +15,7 @@ const MAX_LISTED = 40;
 const LEFT_BY_USER: Failure = { class: "stalled", trait: "slow", rule: "left-by-user", reason: "you left the model" };
 
 export const FALLBACK_ACTIONS: Actions<"fallback"> = {
-	"": async (services, _argument, ctx) =>
-		ctx.mode === "tui" ? (await import("../ui/menu/open.ts")).openMenu(services, ctx) : status(services),
+	"": (services, _argument, ctx) => (ctx.mode === "tui" ? openMenu(services, ctx) : status(services)),
 	status,
 	list,
 	add,
@@ -48,7 +48,7 @@ async function status(services: Services): Promise<string> {
 	const { totalUsd } = models.spending;
 	return [
 		...offNote(services),
-		`Fallback is ${session.fallbackEnabled ? "on" : "off"}${session.isRouted ? ", but a virtual model does its own routing" : ""}.`,
+		`Fallback is ${session.fallbackEnabled ? "on" : "off"}${session.whyLeftToPi ? `, but ${session.whyLeftToPi}` : ""}.`,
 		`Primary: ${primary}`,
 		`Active: ${session.modelName || "none"}`,
 		...chain,
@@ -75,13 +75,13 @@ async function list(services: Services, filter: string): Promise<string> {
 }
 
 async function next({ session, turn, waiter }: Services): Promise<string | undefined> {
-	const { attempts, world } = turn.request;
+	const { attempts, world } = turn.driver;
 	const field = { ...world.choices(true), nowMs: Date.now(), burst: {}, limits: world.limits() };
 	if (alternatives(field).every(({ target }) => nameOf(target) === session.modelName)) {
 		return "There is no other model to go to. Add one with /fallback add, or choose one with /model.";
 	}
-	if (session.attempt && !waiter.status)
-		return void session.attempt.interrupt({ kind: "failure", failure: LEFT_BY_USER });
+	if (turn.outgoing.attempt && !waiter.status)
+		return void turn.outgoing.attempt.interrupt({ kind: "failure", failure: LEFT_BY_USER });
 	if (!waiter.status) return "No request is under way or waiting.";
 	if (!(await attempts.leave())) return "No other model is ready. /fallback status shows why.";
 	waiter.wake();

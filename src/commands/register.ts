@@ -3,25 +3,29 @@ import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { fullName, mainChain } from "../core/chain.ts";
 import type { FaultGuard } from "../pi/fault-guard.ts";
 import type { Session } from "../pi/session.ts";
+import { FALLBACK_ACTIONS } from "./fallback.ts";
+import { RETRY_ACTIONS } from "./retry.ts";
+import { emptyReplyCap } from "./settings.ts";
 import { type Action, SUBCOMMANDS, takesArgument } from "./subcommands.ts";
 
 const MAX_COMPLETIONS = 50;
 
-export function registerCommands(pi: ExtensionAPI, faultGuard: FaultGuard): void {
-	async function run(ctx: ExtensionCommandContext, argument: string, loadAction: () => Promise<Action>): Promise<void> {
-		const session = await faultGuard.session(ctx);
+/** `overrides` take the place of subcommands, by name. */
+export function registerCommands(pi: ExtensionAPI, guard: FaultGuard, overrides: Record<string, Action> = {}): void {
+	async function run(ctx: ExtensionCommandContext, argument: string, action: Action): Promise<void> {
+		const services = guard.services(ctx);
 		try {
-			const notice = await (await loadAction())(await faultGuard.loadEngine(session), argument, ctx);
-			if (notice) session.output.notice(notice);
+			const notice = await action(services, argument, ctx);
+			if (notice) services.session.output.notice(notice);
 		} catch (error) {
-			session.output.notice((error as Error).message, "error");
+			services.session.output.notice((error as Error).message, "error");
 		}
 	}
 
 	function registerGroup(
 		command: keyof typeof SUBCOMMANDS,
 		description: string,
-		load: () => Promise<Record<string, Action>>,
+		actions: Record<string, Action>,
 	): void {
 		const subcommands = Object.entries(SUBCOMMANDS[command]);
 		const usage = [
@@ -35,31 +39,24 @@ export function registerCommands(pi: ExtensionAPI, faultGuard: FaultGuard): void
 				// A list that is still open on a whole word would take the Enter that is meant to run it.
 				const named = subcommands.filter(([name]) => name.startsWith(typed) && name !== typed);
 				const items = named.map(([name, does]): AutocompleteItem => ({ value: name, label: name, description: does }));
-				if (command === "fallback" && faultGuard.current)
-					items.push(...modelCompletions(prefix.trimStart(), faultGuard.current));
+				if (command === "fallback" && guard.current)
+					items.push(...modelCompletions(prefix.trimStart(), guard.current.session));
 				return items.length > 0 ? items : null;
 			},
 			handler(text, ctx) {
 				const [, word = "", argument = ""] = text.trim().match(/^(\S*)\s*(.*)$/s) ?? [];
 				const name = word.toLowerCase();
-				return run(ctx, argument, async () => {
-					const actions = await load();
-					const action = Object.hasOwn(actions, name) && (takesArgument(name) || !argument) ? actions[name] : undefined;
-					return action ?? (() => usage);
-				});
+				const isKnown = Object.hasOwn(actions, name) && (takesArgument(name) || !argument);
+				return run(ctx, argument, (isKnown && (overrides[name] ?? actions[name])) || (() => usage));
 			},
 		});
 	}
 
-	registerGroup("retry", "Retry status and controls", async () => (await import("./retry.ts")).RETRY_ACTIONS);
-	registerGroup(
-		"fallback",
-		"Choose fallback models, or show their status",
-		async () => (await import("./fallback.ts")).FALLBACK_ACTIONS,
-	);
+	registerGroup("retry", "Retry status and controls", RETRY_ACTIONS);
+	registerGroup("fallback", "Choose fallback models, or show their status", FALLBACK_ACTIONS);
 	pi.registerCommand("retry-model-config", {
 		description: "Show or set how often an empty reply is retried",
-		handler: (text, ctx) => run(ctx, text.trim(), async () => (await import("./settings.ts")).emptyReplyCap),
+		handler: (text, ctx) => run(ctx, text.trim(), emptyReplyCap),
 	});
 }
 

@@ -6,7 +6,6 @@ import { rejectionOf, repairsFor } from "../core/repair/repairs.ts";
 import { keyOf, type Target, targetOf } from "../core/target.ts";
 import { planHandOver } from "../pi/recovery/hand-over.ts";
 import type { Services } from "../pi/services.ts";
-import { HOST_CAN_RECOVER } from "../pi/session.ts";
 import { dataOf } from "../report/entries.ts";
 import { describeStep, duration } from "../report/phrases.ts";
 import { report } from "./report.ts";
@@ -56,14 +55,14 @@ function status(services: Services): string {
 async function test(services: Services, errorMessage: string): Promise<string> {
 	if (!errorMessage) return "Usage: /retry test <the text of an error>";
 	const { session, world, turn } = services;
-	const { target } = turn.request;
+	const { target } = turn.driver;
 	const nowMs = Date.now();
 	const errorReport = { errorMessage, provider: target.provider };
 	const failure = world.classify(errorReport, nowMs);
 	const incident = { target, failure, error: excerptOf(errorMessage, []), sentAtMs: nowMs, endedAtMs: nowMs };
 	const piRetry = session.driver === "extension" ? undefined : planHandOver(session, incident, 0).retry;
 	const mayCompact = session.hostSettings().compaction?.enabled !== false;
-	const { step } = await new Attempts(turn.request.world).weigh({ ...incident, mayCompact }, 0.5);
+	const { step } = await new Attempts(turn.driver.world).weigh({ ...incident, mayCompact }, 0.5);
 	const rejection = rejectionOf(errorReport, { target, history: [], payload: {} });
 	const repairs = session.settings.repair.enabled ? repairsFor(rejection, failure).map(({ name }) => name) : [];
 	return [
@@ -81,7 +80,7 @@ async function knownResets({ turn }: Services, branch: SessionEntry[]): Promise<
 		branch.findLastIndex((entry) => entry.type === "message" && entry.message.role === "user") + 1,
 	);
 	const attempts = sincePrompt.flatMap((entry) => dataOf(entry, "resilience.attempt") ?? []);
-	return (await turn.request.candidates()).flatMap(({ target, unusable, cooldown }) => {
+	return (await turn.driver.candidates()).flatMap(({ target, unusable, cooldown }) => {
 		const latest = attempts.findLast(({ model, account }) => keyOf(targetOf(model, account)) === keyOf(target));
 		const untilMs = cooldown?.stated ? cooldown.untilMs : latest?.resetAtMs;
 		return untilMs && !unusable ? { target, untilMs } : [];
@@ -109,8 +108,7 @@ async function resume(
 	ctx: ExtensionCommandContext,
 	after?: Parameters<Services["turn"]["resume"]>[0],
 ): Promise<string | undefined> {
-	if (!HOST_CAN_RECOVER || !session.settings.enabled)
-		return "Resuming needs pi-resilience to be on, and pi 0.87 or newer.";
+	if (!session.settings.enabled) return "Resuming needs pi-resilience to be on.";
 	if (!ctx.isIdle()) return "A run is under way, and nothing is holding it.";
 	if (!endsUnanswered(ctx.sessionManager.getBranch())) return "There is no wait to end and no failed run to resume.";
 	await turn.resume(after);

@@ -8,9 +8,9 @@ export function offNote({ session }: Services): string[] {
 	return session.settings.enabled ? [] : ['pi-resilience as a whole is off, by --no-resilience or "enabled": false.'];
 }
 
-export async function reload(services: Services): Promise<string> {
+export function reload(services: Services): string {
 	const { config, output } = services.session;
-	for (const problem of await config.load()) output.notice(problem, "warning");
+	for (const problem of config.load()) output.notice(problem, "warning");
 	return `Settings reloaded. ${filesInForce(services)}`;
 }
 

@@ -8,7 +8,7 @@ export type Action = (
 	ctx: ExtensionCommandContext,
 ) => string | undefined | Promise<string | undefined>;
 
-/** What each subcommand does. The code for them is loaded when one is first used. */
+/** What each subcommand does. */
 export const SUBCOMMANDS = {
 	retry: {
 		status: "Show the settings in force and any wait",

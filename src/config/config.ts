@@ -1,5 +1,7 @@
 import type { Assignment } from "./assignments.ts";
-import type { Layers } from "./layers.ts";
+import { durationMs } from "./duration.ts";
+import { type Layers, mergeLayers } from "./layers.ts";
+import { destinationOf, saveValue } from "./save.ts";
 import { DEFAULT_SETTINGS, type Settings } from "./settings.ts";
 import { findSources, type Places, retryConfigFile, type Source, type Trust, userFile } from "./sources.ts";
 
@@ -21,18 +23,16 @@ export function splitList(text: string): string[] {
 export interface ConfigOptions {
 	places: Places;
 	flags: Flags;
-	trust: () => Promise<Trust>;
+	trust: () => Trust;
 	lastGood: Map<string, Assignment[]>;
 }
 
-const NO_LAYERS: Layers = { settings: DEFAULT_SETTINGS, sources: [], assignments: [], problems: [] };
-
-/** The settings in force. The code that parses and saves them is loaded only if there is a file. */
+/** The settings in force. */
 export class Config {
 	settings: Settings = DEFAULT_SETTINGS;
 	readonly #options: ConfigOptions;
 	#flags: Flags;
-	#layers: Layers = NO_LAYERS;
+	#layers: Layers = { settings: DEFAULT_SETTINGS, sources: [], assignments: [], problems: [] };
 
 	constructor(options: ConfigOptions) {
 		this.#options = options;
@@ -49,14 +49,13 @@ export class Config {
 	}
 
 	/** Reads every file again, and returns what is wrong with them. */
-	async load(): Promise<string[]> {
+	load(): string[] {
 		const { places, trust, lastGood } = this.#options;
 		const found = findSources(places);
-		const projectTrust = found.some(({ scope }) => scope === "project") ? await trust() : "untrusted";
-		this.#layers =
-			found.length > 0 ? (await import("./layers.ts")).mergeLayers(found, projectTrust, lastGood) : NO_LAYERS;
+		const projectTrust = found.some(({ scope }) => scope === "project") ? trust() : "untrusted";
+		this.#layers = mergeLayers(found, projectTrust, lastGood);
 		const { keepTrying } = this.#flags;
-		const keepTryingMs = keepTrying === undefined ? undefined : (await import("./duration.ts")).durationMs(keepTrying);
+		const keepTryingMs = keepTrying === undefined ? undefined : durationMs(keepTrying);
 		this.settings = withFlags(this.#layers.settings, this.#flags, keepTryingMs, places.storeUrl);
 		const isBadFlag = keepTrying !== undefined && keepTryingMs === undefined;
 		const named = retryConfigFile(places);
@@ -72,14 +71,13 @@ export class Config {
 
 	/** Saves one setting, puts it in force, and returns the file's path. Throws if that fails. */
 	async save(keys: string[], value: unknown): Promise<string> {
-		const { destinationOf, saveValue } = await import("./save.ts");
-		await this.load();
-		const trusted = (await this.#options.trust()) === "trusted";
+		this.load();
+		const trusted = this.#options.trust() === "trusted";
 		const destination = destinationOf(keys, this.#layers, userFile(this.#options.places), trusted);
 		await saveValue(destination, value);
 		// A chain that the user has just saved is newer than the one on the command line.
 		if (keys[1] === "chain") this.#flags = { ...this.#flags, fallback: undefined };
-		await this.load();
+		this.load();
 		const { path } = destination.source;
 		if (
 			value !== undefined &&

@@ -1,4 +1,4 @@
-import { type Failure, passesWithTime } from "./failure/failure.ts";
+import { type Failure, type FailureClass, passesWithTime } from "./failure/failure.ts";
 import type { PlanWindow } from "./failure/rate-headers.ts";
 import { Gate } from "./gate.ts";
 import { claimProbe, coolDown, mustWaitOut } from "./health/cooldown.ts";
@@ -61,7 +61,7 @@ export interface Driver {
 
 /** One request that has to succeed, from its first attempt to its last. It knows nothing of pi. */
 export class Attempts {
-	readonly gate: Gate;
+	readonly #gate: Gate;
 	readonly #world: World;
 	#burst: Burst = NO_BURST;
 	#pendingSwitch: Switch | undefined;
@@ -72,7 +72,38 @@ export class Attempts {
 
 	constructor(world: World) {
 		this.#world = world;
-		this.gate = new Gate(world);
+		this.#gate = new Gate(world);
+	}
+
+	/** How each target has failed last, the latest failure at the end. */
+	get failures(): Failure[] {
+		return Object.values(this.#burst)
+			.sort((a, b) => a.lastAtMs - b.lastAtMs)
+			.map(({ last }) => last);
+	}
+
+	hasMet(target: Target, failureClass: FailureClass): boolean {
+		return this.#burst[keyOf(target)]?.failures[failureClass] !== undefined;
+	}
+
+	/** Present while the request under way holds a permit that lapses unless it is renewed. */
+	get renewPermit(): (() => void) | undefined {
+		const { permit } = this.#gate;
+		return permit?.isLeased ? permit.renew : undefined;
+	}
+
+	onPrompt(): void {
+		this.#gate.onPrompt();
+	}
+
+	/** The last short wait of a paced request, as it is about to leave. */
+	lastWait(target: Target): Promise<Wait | undefined> {
+		return this.#gate.distance(target);
+	}
+
+	/** The attempt is over, or was never made, and says nothing about its target. */
+	release(): void {
+		this.#gate.reset();
 	}
 
 	/** The one loop. It takes steps until the request has reached `stage`; nothing means that it was cancelled. */
@@ -81,10 +112,10 @@ export class Attempts {
 			const step = await this.#next(stage);
 			if (step.action === "send" || step.action === "stop") return step;
 			if (step.action === "switch") {
-				this.gate.giveBack();
+				this.#gate.giveBack();
 				if (!(await driver.move(step, this.#isRequestAtFault))) this.#ruleOut(targetOf(step.model, step.account));
 			} else if (!(await driver.sleep(step))) {
-				this.gate.giveBack();
+				this.#gate.giveBack();
 				return undefined;
 			}
 		}
@@ -95,7 +126,7 @@ export class Attempts {
 		const report = {
 			...reply,
 			nowMs: reply.endedAtMs,
-			others: this.gate.permit?.others ?? 0,
+			others: this.#gate.permit?.others ?? 0,
 			backoff: limits().rateLimitBackoff,
 		};
 		const tries = this.#burst[keyOf(reply.target)];
@@ -103,7 +134,7 @@ export class Attempts {
 		const spell = tries && { shutMs: tries.lastAtMs - tries.firstAtMs, openMs: reply.sentAtMs - tries.firstAtMs };
 		trackRecord.noteSpell(reply.target, tries?.last.class === "transient" ? spell : undefined);
 		await store.report((health) => learnFromReply(health, report, store.tuning));
-		if (reply.isNoProgress) this.gate.reset();
+		if (reply.isNoProgress) this.#gate.reset();
 		else this.#startOver();
 	}
 
@@ -111,7 +142,7 @@ export class Attempts {
 		const { target, failure, remedy, endedAtMs } = failed;
 		const { trackRecord, random } = this.#world;
 		if (remedy) {
-			this.gate.reset();
+			this.#gate.reset();
 			const retry = ++this.#remedies;
 			return {
 				action: "retry",
@@ -132,7 +163,7 @@ export class Attempts {
 		await this.#share(
 			failed,
 			verdict,
-			probeBackoff && { backoff: probeBackoff, random: jitter, wasOurs: this.gate.holdsProbe },
+			probeBackoff && { backoff: probeBackoff, random: jitter, wasOurs: this.#gate.holdsProbe },
 		);
 
 		this.#burst = verdict.burst;
@@ -141,7 +172,7 @@ export class Attempts {
 		this.#pendingSwitch = step.action === "switch" ? step : undefined;
 		const isShared = step.action === "retry" && verdict.blame === "target";
 		const restsOn = failure.waitMs ? "cooldown" : sharesProbe && failure.class === "transient" ? "outage" : undefined;
-		this.gate.reset(
+		this.#gate.reset(
 			"atMs" in step
 				? {
 						untilMs: step.atMs,
@@ -157,7 +188,7 @@ export class Attempts {
 	async leaveToPi(failed: Omit<Failed, "mayCompact">, keepsStatedWait: boolean): Promise<HandOver> {
 		const setback = { ...failed, nowMs: failed.endedAtMs };
 		if (keepsStatedWait && failed.failure.waitMs) await this.#world.store.report((health) => coolDown(health, setback));
-		this.gate.reset();
+		this.#gate.reset();
 		return { action: "hand_over", to: "retry", reason: "pi's own loop does the retrying" };
 	}
 
@@ -181,8 +212,8 @@ export class Attempts {
 	async override(
 		choice: { kind: "now" } | { kind: "wait"; untilMs: number } | { kind: "afresh"; target: Target },
 	): Promise<void> {
-		if (choice.kind === "now") this.gate.isForced = true;
-		else if (choice.kind === "wait") this.gate.reset({ untilMs: choice.untilMs });
+		if (choice.kind === "now") this.#gate.isForced = true;
+		else if (choice.kind === "wait") this.#gate.reset({ untilMs: choice.untilMs });
 		else {
 			this.#startOver();
 			this.#world.trackRecord.forget(choice.target);
@@ -196,7 +227,7 @@ export class Attempts {
 		const others = alternatives(field).filter(({ target }) => nameOf(target) !== nameOf(field.active));
 		const next = firstHealthy(others, this.#burst);
 		if (!next) return false;
-		this.gate.reset();
+		this.#gate.reset();
 		this.#pendingSwitch = switchTo(next, field.nowMs, "you left it");
 		// Like a request that a model could not take, this holds until the next prompt.
 		this.#isRequestAtFault = true;
@@ -214,13 +245,13 @@ export class Attempts {
 	}
 
 	#startOver(): void {
-		this.gate.reset();
+		this.#gate.reset();
 		[this.#burst, this.#remedies, this.#isRequestAtFault] = [NO_BURST, 0, false];
 		[this.#pendingSwitch, this.#probing] = [undefined, undefined];
 	}
 
 	async #next(stage: Stage): Promise<Exclude<Step, { action: "retry" | "hand_over" }>> {
-		const { gate } = this;
+		const gate = this.#gate;
 		const decided = this.#pendingSwitch;
 		this.#pendingSwitch = undefined;
 		if (decided) return decided;
@@ -288,7 +319,7 @@ export class Attempts {
 		const tried = Object.values(burst).map((tries) => tries.target);
 		if (blame === "network") return store.report((health) => forgive(health, tried, nowMs));
 		const { pace, rateLimitBackoff } = limits();
-		const { permit } = this.gate;
+		const { permit } = this.#gate;
 		const report = {
 			...failed,
 			nowMs,
@@ -298,7 +329,7 @@ export class Attempts {
 			paceBackoff: statedLimits(pace, target).some(({ gapMs }) => gapMs > 0) ? undefined : rateLimitBackoff,
 		};
 		return store.report((health) => {
-			const others = Math.max(permit?.others ?? 0, othersUnderWay(health, keyOf(target), this.gate.id, nowMs));
+			const others = Math.max(permit?.others ?? 0, othersUnderWay(health, keyOf(target), this.#gate.id, nowMs));
 			return learnFromFailure(health, { ...report, others }, store.tuning);
 		});
 	}

@@ -1,61 +1,39 @@
-import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { Config, type Flags } from "../config/config.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Trust } from "../config/sources.ts";
 import { fullName } from "../core/chain.ts";
-import { CallStreak } from "../core/guard/call-streak.ts";
 import { Output } from "../report/output.ts";
-import { getAgentDir, SettingsManager, VERSION } from "../sdk.ts";
-import type { Attempt, Watch } from "./attempt/attempt.ts";
-import { wantsPlaceholderSignatures } from "./attempt/gemini.ts";
+import { getAgentDir, SettingsManager } from "../sdk.ts";
+import type { Watch } from "./attempt/attempt.ts";
 import { processState } from "./process-state.ts";
-import { QueueMirror } from "./transcript/queue-mirror.ts";
+import { trustOf } from "./trust.ts";
 
 export type HostSettings = ReturnType<ExtensionAPI["getSettings"]>;
-
-export type Guard = <Event, Result>(
-	handler: (event: Event, session: Session) => Result | Promise<Result>,
-) => (event: Event, ctx: ExtensionContext) => Promise<Result | undefined>;
-
-/** What keeps a fault of ours from ending the user's run. */
-export interface Safety {
-	guard: Guard;
-	fault(error: unknown, ctx: ExtensionContext): void;
-}
-
-/** The boundaries and context edits that recovery is built on came in 0.87. */
-export const HOST_CAN_RECOVER = VERSION.localeCompare("0.87", "en", { numeric: true }) >= 0;
 
 /** Both subagent packages put this on a line of its own. A child that inherits its parent's prompt has two. */
 const SUBAGENT_TAG = /^<active_agent name="([^"\n]+)"\s?\/>$/gm;
 
-/** One pi session as a healthy run needs it. Subagents share the process, and each has its own. */
+/** One pi session, with its settings and its voice. Subagents share the process, and each has its own. */
 export class Session {
 	readonly pi: ExtensionAPI;
 	readonly ctx: ExtensionContext;
-	readonly safety: Safety;
 	readonly config: Config;
 	readonly output: Output;
-	readonly queue: QueueMirror;
-	readonly streak: CallStreak = new CallStreak();
 	readonly subagentName: string | undefined;
-	readonly healthPath: string;
-	/** The turn's request, while it is under way. */
-	attempt: Attempt | undefined;
+	/** The folder of our own files. */
+	readonly stateDir: string;
 	openDialogs = 0;
 
-	constructor(pi: ExtensionAPI, ctx: ExtensionContext, flags: Flags, safety: Safety) {
+	constructor(pi: ExtensionAPI, ctx: ExtensionContext, flags: Flags) {
 		const agentDir = getAgentDir();
 		const { PI_RETRY_CONFIG: retryConfig, PI_RESILIENCE_STORE: storeUrl } = process.env;
 		this.pi = pi;
 		this.ctx = ctx;
-		this.safety = safety;
 		this.subagentName = [...ctx.getSystemPrompt().matchAll(SUBAGENT_TAG)].at(-1)?.[1];
-		this.healthPath = join(agentDir, "resilience", "health-v1.json");
-		this.output = new Output(ctx, join(agentDir, "resilience", "debug.log"), this.subagentName !== undefined);
-		this.queue = new QueueMirror(ctx);
+		this.stateDir = join(agentDir, "resilience");
+		this.output = new Output(ctx, join(this.stateDir, "debug.log"), this.subagentName !== undefined);
 		this.config = new Config({
 			places: { agentDir, cwd: ctx.cwd, retryConfig, storeUrl },
 			flags,
@@ -64,8 +42,8 @@ export class Session {
 		});
 	}
 
-	async open(): Promise<void> {
-		const problems = await this.config.load();
+	open(): void {
+		const problems = this.config.load();
 		for (const [provider, account] of processState.liveAccounts) {
 			if (!this.settings.enabled || !this.settings.accounts[provider]?.[account])
 				processState.liveAccounts.delete(provider);
@@ -73,11 +51,6 @@ export class Session {
 		if (!this.settings.enabled) return;
 		for (const problem of problems) this.output.warnOnce(problem);
 		this.#warnOfOverlap();
-		if (!HOST_CAN_RECOVER) {
-			this.output.warnOnce(
-				`On pi ${VERSION}, pi's own loop does the retrying. Everything else needs pi 0.87 or newer.`,
-			);
-		}
 	}
 
 	get settings(): Settings {
@@ -102,16 +75,16 @@ export class Session {
 		return this.ctx.model ? fullName(this.ctx.model) : "";
 	}
 
-	/** A virtual model's router sees a failure only through pi's own retry, and does its own falling back. */
-	get isRouted(): boolean {
-		return this.ctx.model?.api === "pi-virtual";
+	/** Why only pi's own loop can recover a request, if so. A router sees a failure only through pi's own retry. */
+	get whyLeftToPi(): string | undefined {
+		return this.ctx.model?.api === "pi-virtual" ? "a virtual model does its own routing" : undefined;
 	}
 
 	/** Who retries errors: we do, pi does with our help, or pi does alone. */
 	get driver(): "extension" | "pi" | "off" {
 		const { enabled, driver } = this.settings.retry;
 		if (!enabled) return "off";
-		return HOST_CAN_RECOVER && !this.isRouted ? driver : "pi";
+		return this.whyLeftToPi ? "pi" : driver;
 	}
 
 	/** pi's settings, with only what the user has set. Before `getSettings` existed, they come from its files. */
@@ -123,19 +96,12 @@ export class Session {
 		return { ...user, ...project, retry: { ...user.retry, ...project.retry } };
 	}
 
-	async trust(): Promise<Trust> {
-		return (await import("./trust.ts")).trustOf(this.ctx, this.subagentName !== undefined);
+	trust(): Trust {
+		return trustOf(this.ctx, this.subagentName !== undefined);
 	}
 
 	debug(line: () => string): void {
 		if (this.settings.debug) this.output.log(line());
-	}
-
-	endAttempt(): Attempt | undefined {
-		const { attempt } = this;
-		this.attempt = undefined;
-		attempt?.land();
-		return attempt;
 	}
 
 	/** What a request is watched for. Whoever has turned pi's idle timeout off expects long silences. */
@@ -149,24 +115,6 @@ export class Session {
 			isPaused: () => this.openDialogs > 0,
 			isOn: () => this.settings.enabled,
 		};
-	}
-
-	needsEngine(): boolean {
-		const { pace, accounts } = this.settings;
-		const isConfigured = [pace, accounts].some((setting) => Object.keys(setting).length > 0);
-		// A long-lived pi has time to spare, and others should hear of its first throttle at once.
-		return this.ctx.hasUI || isConfigured || wantsPlaceholderSignatures(this.ctx.model) || this.#healthMentionsModel();
-	}
-
-	#healthMentionsModel(): boolean {
-		if (!existsSync(this.healthPath)) return false;
-		try {
-			const text = readFileSync(this.healthPath, "utf8");
-			return [this.modelName, `${this.ctx.model?.provider}/*`].some((key) => text.includes(JSON.stringify(key)));
-		} catch {
-			// The store will say what is wrong with the file.
-			return true;
-		}
 	}
 
 	/** pi numbers the commands of one name: `/retry:1`, `/retry:2`. */

@@ -62,10 +62,3 @@ export function dataOf<Type extends keyof Entries>(
 	const data = entry.data as Entries[Type] | undefined;
 	return data?.version === 1 ? data : undefined;
 }
-
-/** Whether a resumed transcript holds something that bears on the next request. */
-export function bearsOnRequests(entry: SessionEntry): boolean {
-	if (entry.type === "custom_message") return entry.customType === NUDGE_MESSAGE;
-	if (entry.type === "message") return "resilience" in entry.message;
-	return (dataOf(entry, "resilience.route") ?? dataOf(entry, "resilience.repair")) !== undefined;
-}

@@ -80,6 +80,7 @@ export function nextStepInWords(failure: Failure, { reset, url, hasChain }: Outl
 export function exitStatusFor(failures: readonly Failure[]): number {
 	const mayPass = ({ class: name, trait, waitMs }: Failure): boolean =>
 		passesWithTime(name) || name === "stalled" || (name === "quota" && (trait !== "no_credit" || waitMs !== undefined));
-	if (failures.some(mayPass)) return 75;
+	// With no failure of its own, the request was held by a wait that was stated to another.
+	if (failures.length === 0 || failures.some(mayPass)) return 75;
 	return failures.some((failure) => failure.class === "auth") ? 77 : 1;
 }

@@ -9,7 +9,7 @@ import { keyOf, nameOf, type Target } from "../core/target.ts";
 import type { Alerts } from "./alerts.ts";
 import type { AttemptEntry, BurstEntry } from "./entries.ts";
 import { DECISION_CHANNEL, type DecisionEvent } from "./events.ts";
-import { causeInWords, exitStatusFor, messageIn, nextStepInWords } from "./giving-up.ts";
+import { causeInWords, messageIn, nextStepInWords } from "./giving-up.ts";
 import { type Output, oneLine } from "./output.ts";
 import {
 	CAUSES,
@@ -86,10 +86,6 @@ export class Journal {
 		this.#names = names;
 		this.#alerts = alerts;
 		this.#kind = kind;
-	}
-
-	hasSeen({ target, failure }: Incident): boolean {
-		return this.#story.tallies.has(`${keyOf(target)} ${failure.class}`);
 	}
 
 	/** Records a failure and what is to be done. */
@@ -232,16 +228,6 @@ export class Journal {
 		].filter(Boolean);
 		story.explanation = lines.join(" ");
 		return lines;
-	}
-
-	exitStatus(): number {
-		const { lastIncidents, latest } = this.#story;
-		return exitStatusFor([...lastIncidents, ...(latest ? [latest] : [])].map(({ failure }) => failure));
-	}
-
-	/** Whether the next message would meet the same end. After a refusal or a cut reply, it may well not. */
-	doomsFollowUps(): boolean {
-		return !["content_policy", "truncated"].includes(this.#story.latest?.failure.class ?? "");
 	}
 
 	/** Ends the story, with one line if anything failed. */

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { HEALTHY, type Health } from "../core/health/state.ts";
 import type { HealthChange } from "../core/health/store.ts";
+import { rewriteLocked } from "../locked-file.ts";
 import { parseHealth, serializeHealth } from "./format.ts";
 import type { Medium } from "./shared.ts";
 
@@ -30,7 +31,6 @@ export class HealthFile implements Medium {
 	async commit(change: HealthChange): Promise<Health | undefined> {
 		if (performance.now() < this.#retryAtMs) return undefined;
 		try {
-			const { rewriteLocked } = await import("../locked-file.ts");
 			const rewrite = (): string | undefined => {
 				const before = this.#read();
 				this.#lastGood = change(before);

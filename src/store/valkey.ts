@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { createClient } from "@redis/client";
 import { withoutCredentials } from "../core/failure/redact.ts";
 import { HEALTHY, type Health } from "../core/health/state.ts";
 import type { HealthChange } from "../core/health/store.ts";
@@ -25,44 +24,35 @@ local time = redis.call('TIME')
 return { isSet and 1 or 0, isSet and '' or held, time[1] * 1000 + math.floor(time[2] / 1000) }`;
 
 interface Client {
-	isOpen: boolean;
-	sendCommand<Reply>(command: string[]): Promise<Reply>;
-	destroy(): void;
+	call(...command: string[]): Promise<unknown>;
+	disconnect(): void;
 }
 
-function connect(create: typeof createClient, url: string): Client {
-	const client = create({ url, RESP: 2, disableClientInfo: true, socket: { reconnectStrategy: false } });
-	// Errors reach us through the command that they end.
-	client
-		.on("error", () => {})
-		.connect()
-		.catch(() => {});
-	return client;
-}
-
-/** The client is loaded only here. Throws, with the cause in words, if the server cannot be used at all. */
-export async function healthServerAt(url: string, report: (problem: string) => void): Promise<Medium> {
+/** The client is loaded only here, since few need it. */
+async function connect(url: string): Promise<Client> {
 	if (!/^rediss?:\/\//.test(url) || !URL.canParse(url)) throw new Error("its URL is not a redis:// or rediss:// one");
-	const redis = await import("@redis/client").catch(() => {
-		throw new Error("the package @redis/client is not installed beside the extension");
-	});
-	return new HealthServer(url, () => connect(redis.createClient, url), report);
+	const { Valkey } = await import("iovalkey");
+	const client = new Valkey(url, { retryStrategy: () => null, enableReadyCheck: false });
+	// Errors reach us through the command that they end.
+	return client.on("error", () => {});
+}
+
+export function healthServerAt(url: string, report: (problem: string) => void): Medium {
+	return new HealthServer(url, report);
 }
 
 /** Health under one key of a Valkey or Redis server. Its times go by the server's clock. */
 class HealthServer implements Medium {
 	readonly #url: string;
-	readonly #connect: () => Client;
 	readonly #report: (problem: string) => void;
-	#client: Client | undefined;
+	#client: Promise<Client> | undefined;
 	#state: "up" | "down" | "closed" = "up";
 	#reported = false;
 	#held = "";
 	#aheadMs = 0;
 
-	constructor(url: string, connectClient: () => Client, report: (problem: string) => void) {
+	constructor(url: string, report: (problem: string) => void) {
 		this.#url = url;
-		this.#connect = connectClient;
 		this.#report = report;
 	}
 
@@ -100,12 +90,13 @@ class HealthServer implements Medium {
 	}
 
 	async #exchange(expected: string, replacement: string, timeoutMs: number): Promise<boolean> {
-		this.#client ??= this.#connect();
+		this.#client ??= connect(this.#url);
+		const client = await this.#client;
 		const askedAtMs = Date.now();
 		const command = ["EVAL", COMPARE_AND_SET, "1", HEALTH_KEY, expected, replacement, String(EXPIRY_MS)];
 		const [isSet, held, serverMs] = await within(
 			timeoutMs,
-			this.#client.sendCommand<[number, string, number]>(command),
+			client.call(...command) as Promise<[number, string, number]>,
 		);
 		// The server read its clock between the question and the answer.
 		const bounded = Math.min(Math.max(this.#aheadMs, serverMs - Date.now()), serverMs - askedAtMs);
@@ -126,7 +117,7 @@ class HealthServer implements Medium {
 
 	#onDown(error: Error): void {
 		this.#state = "down";
-		const { host, password } = new URL(this.#url);
+		const { host = "its URL", password = "" } = URL.parse(this.#url) ?? {};
 		const cause = withoutCredentials(error.message, [password]);
 		if (!this.#reported)
 			this.#report(`The store at ${host} cannot be used (${cause}). The local one is used until it is back.`);
@@ -150,7 +141,10 @@ class HealthServer implements Medium {
 	}
 
 	#disconnect(): void {
-		if (this.#client?.isOpen) this.#client.destroy();
+		this.#client?.then(
+			(client) => client.disconnect(),
+			() => {},
+		);
 		this.#client = undefined;
 	}
 }

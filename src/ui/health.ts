@@ -21,7 +21,7 @@ export type HealthView = (primary: string, entries: readonly string[]) => Health
 
 /** Looks at the store once, so that the menu can draw without waiting. The first row is the primary's. */
 export async function chainHealth({ models, turn, credentials }: Services): Promise<HealthView> {
-	const { world } = turn.request;
+	const { world } = turn.driver;
 	credentials.lookAgain();
 	const health = await world.store.snapshot();
 	const inForce = await withCooldowns(world.choices(false).candidates, health, world);

@@ -1,4 +1,4 @@
-import { createClient } from "@redis/client";
+import { Valkey } from "iovalkey";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { done, noCredit, spentFor } from "../../harness/replies.ts";
 import { API_KEY } from "../../harness/sandbox.ts";
@@ -19,14 +19,14 @@ async function valkey() {
 }
 
 async function backendAt(url) {
-	const backend = new SharedBackend(await healthServerAt(url, expect.unreachable));
+	const backend = new SharedBackend(healthServerAt(url, expect.unreachable));
 	onTestFinished(() => backend.close());
 	return backend;
 }
 
 async function ask(url, ...command) {
-	const client = await createClient({ url }).connect();
-	return client.sendCommand(command).finally(() => client.destroy());
+	const client = new Valkey(url);
+	return client.call(...command).finally(() => client.disconnect());
 }
 
 const machine = (url, prime) =>

@@ -385,7 +385,7 @@ describe("a stated pace", () => {
 
 	test("keeps its distance as requests leave, unless the user hurries one", async () => {
 		const { one, other, clock } = machine(undefined, { pace: { a: { requestsPerMinute: 60 } } });
-		const distance = ({ attempts, active }) => attempts.gate.distance(active);
+		const distance = ({ attempts, active }) => attempts.lastWait(active);
 		expect([await distance(one), await distance(other)]).toMatchObject([
 			undefined,
 			{ cause: "pace", untilMs: clock.nowMs + 1000 },
@@ -451,7 +451,7 @@ test("a permit that is renewed stays taken", async () => {
 	const { one, other, clock } = machine(undefined, { pace: { a: { maxInFlight: 1 } } });
 	await one.send();
 	clock.nowMs += 3000;
-	one.attempts.gate.permit.renew();
+	one.attempts.renewPermit();
 	expect(await other.send()).toBe("a/1 after 4000");
 });
 
@@ -459,7 +459,7 @@ test("a pace that was guessed holds a new prompt for one backoff at most", async
 	const { one, other } = machine();
 	await one.fail("rate_limit");
 	await one.reply({ affordableGapMs: 30_000 });
-	other.attempts.gate.onPrompt();
+	other.attempts.onPrompt();
 	expect(await other.send()).toBe("a/1 after 2000");
 	expect(await one.send()).toBe("a/1 after 30000");
 });

@@ -118,11 +118,13 @@ test.each([
 test.each([
 	["500 Insufficient credits", true],
 	["429 Your account has been suspended", true],
-	["400 Insufficient credits; server error", undefined],
+	["400 Insufficient credits; server error", true],
+	["400 Provider returned error", true],
+	['429 {"type":"usage_limit_reached"}', undefined],
 	["429 Daily limit. Try again in 2h", undefined],
 	["503 Overloaded", undefined],
 	["429 Quota exceeded", undefined],
-])("whether only wording stands against pi's retry of %s: %s", (text, doubtful) => {
+])("whether pi's retries are kept for %s: %s", (text, doubtful) => {
 	expect(classOf(text).doubtful).toBe(doubtful);
 });
 

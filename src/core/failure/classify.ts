@@ -1,12 +1,12 @@
 import { type ErrorReport, type Evidence, gatherEvidence } from "./evidence.ts";
 import { type Failure, type FailureClass, LONGEST_THROTTLE_MS, passesWithTime } from "./failure.ts";
-import { RULES } from "./rules.ts";
+import { isDocumented, RULES } from "./rules.ts";
 import type { UserPatterns } from "./user-patterns.ts";
 
 /** What pi's own checks make of an error text. */
 export type PiReading = (errorMessage: string, provider?: string) => "overflow" | "retry" | "final";
 
-type Finding = Pick<Failure, "class" | "rule" | "reason" | "trait" | "doubtful">;
+type Finding = Pick<Failure, "class" | "rule" | "reason" | "trait">;
 
 /** What a user's pattern may overrule. */
 const OPEN_TO_PATTERNS: readonly FailureClass[] = ["auth", "model_unavailable", "invalid_request", "unknown"];
@@ -18,7 +18,10 @@ export function classify(report: ErrorReport, nowMs: number, piReading: PiReadin
 	const { status, waitMs } = evidence;
 	let finding = byRules(evidence, piReading, report.provider);
 	if (REFRESH_FAILED.test(evidence.original) && !passesWithTime(finding.class)) {
-		finding = { class: "auth", trait: "key_rejected", rule: "login-refused", reason: "the login could not be renewed" };
+		// pi gives a login's host 15 s, and some providers word that as a cancelled login.
+		finding = /cancel|abort/.test(evidence.words)
+			? { class: "transient", rule: "login-silent", reason: "the login's host did not answer" }
+			: { class: "auth", trait: "key_rejected", rule: "login-refused", reason: "the login could not be renewed" };
 	}
 	const pattern = OPEN_TO_PATTERNS.includes(finding.class) ? patterns?.match(evidence.original) : undefined;
 	if (pattern !== undefined) {
@@ -31,7 +34,10 @@ export function classify(report: ErrorReport, nowMs: number, piReading: PiReadin
 	if (passesWithTime(finding.class) && (waitMs ?? 0) > LONGEST_THROTTLE_MS) {
 		finding = { class: "quota", rule: "long-wait", reason: "the stated wait is over 15 minutes" };
 	}
-	return { ...finding, status, waitMs, retryForbidden: evidence.headers["x-should-retry"] === "false" || undefined };
+	const isRuledOut = passesWithTime(finding.class) || isDocumented(finding) || waitMs !== undefined;
+	const doubtful = !isRuledOut && piReading(report.hostMessage ?? evidence.original, report.provider) === "retry";
+	const retryForbidden = evidence.headers["x-should-retry"] === "false";
+	return { ...finding, status, waitMs, doubtful: doubtful || undefined, retryForbidden: retryForbidden || undefined };
 }
 
 function byRules(evidence: Evidence, piReading: PiReading, provider: string | undefined): Finding {
@@ -39,19 +45,10 @@ function byRules(evidence: Evidence, piReading: PiReading, provider: string | un
 	if ((!rule || rule.isVague) && piReading(evidence.original, provider) === "overflow") {
 		return { class: "context_overflow", rule: "pi-overflow", reason: "pi knows this text as an overflow" };
 	}
-	if (rule) {
-		const isWeak = rule.rank !== "code" && !passesWithTime(rule.class) && !hasFirmSign(evidence);
-		const doubtful = (isWeak && piReading(evidence.original, provider) === "retry") || undefined;
-		return { class: rule.class, rule: rule.name, reason: rule.reason, trait: rule.trait, doubtful };
-	}
+	if (rule) return { class: rule.class, rule: rule.name, reason: rule.reason, trait: rule.trait };
 	// pi takes any 429 or 500 for a status, even in a count or an id, so it is not shown them.
 	if (piReading(evidence.original.replace(/\d{3}/g, "")) === "retry") {
 		return { class: "transient", rule: "pi-retryable", reason: "pi knows this text as worth retrying" };
 	}
 	return { class: "unknown", rule: "no-rule", reason: "nothing in it names a cause" };
-}
-
-/** Whether a status or a stated wait backs the wording up. */
-function hasFirmSign({ outerStatus = 500, waitMs }: Evidence): boolean {
-	return waitMs !== undefined || (outerStatus < 500 && outerStatus !== 429 && outerStatus !== 408);
 }

@@ -98,6 +98,7 @@ export const CODES: readonly CodeRow[] = [
 		meaning: "the provider or the model failed, and may not next time",
 		codes: `malformed_function_call malformed_response malformed_tool_use malformed_model_output unexpected_tool_call
 			too_many_tool_calls tool_use_failed insufficient_system_resource modelstreamerrorexception modeltimeoutexception
+			websocket_connection_limit_reached previous_response_not_found subscription_sharing_*_unavailable
 			zai:1120 zai:1230 zai:1234 minimax:1000 minimax:1001 minimax:1013 minimax:1024 minimax:1033`,
 	},
 ];

@@ -6,6 +6,8 @@ export const MAX_INSPECTED_CHARS = 64 * 1024;
 
 export interface ErrorReport {
 	errorMessage?: string;
+	/** The error as pi alone would judge it, where `errorMessage` holds more or other words. */
+	hostMessage?: string;
 	provider?: string;
 	rawStopReason?: string;
 	diagnostics?: readonly { type: string; details?: Record<string, unknown> }[];

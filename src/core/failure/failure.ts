@@ -40,7 +40,7 @@ export interface Failure {
 	waitMs?: number;
 	/** The provider sent `x-should-retry: false`. */
 	retryForbidden?: boolean;
-	/** pi alone would retry, and only the wording says that it is useless. */
+	/** pi alone would retry, and no documented code or stated wait says that it is useless. */
 	doubtful?: boolean;
 	/** What to tell the model before it is asked again. */
 	nudge?: string;

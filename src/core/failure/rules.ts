@@ -317,3 +317,8 @@ const RANKS: [Rank, Rule[]][] = [
 export const RULES: readonly (Rule & { rank: Rank })[] = RANKS.flatMap(([rank, rules]) =>
 	rules.map((rule) => ({ ...rule, rank })),
 );
+
+/** Whether a code or a figure that the provider documents decided the class. */
+export function isDocumented({ rule }: { rule: string }): boolean {
+	return RULES.some(({ name, rank }) => name === rule && rank === "code");
+}

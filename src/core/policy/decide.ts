@@ -132,7 +132,7 @@ function choose(
 	}
 	if (failure.doubtful && !failure.retryForbidden && retry <= limits.piRetries) {
 		const atMs = nowMs + backoffMs(limits.piBackoff, retry, random);
-		const reason = "only its wording says that a retry is useless";
+		const reason = "pi alone would retry it";
 		return { action: "retry", atMs, retry, maxRetries: limits.piRetries, nudge: false, reason };
 	}
 	const isRefusal = failure.class === "content_policy";

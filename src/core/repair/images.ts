@@ -1,6 +1,6 @@
 import { fingerprint } from "../failure/redact.ts";
 import { type Block, blocksOf, isSentReply, type Message } from "../message.ts";
-import { namedPart, numbersIn, type Rejection, type Repair } from "./repair.ts";
+import { namedPart, numbersIn, type Rejection, type Repair, wireText } from "./repair.ts";
 
 const TOO_MANY = [
 	/too (?:many (?:\w+ )?images|much media)|(?:image count|number of (?:\w+ )?images)|图[像片].{0,8}(?:过多|数量)/,
@@ -84,8 +84,7 @@ export const IMAGE_BYTES: Repair<{ maxBytes: number }> = {
 	evidence: ({ status, words }) => (status === 413 || TOO_BIG.test(words)) && !/\btokens?\b/.test(words),
 	propose({ history, payload }, tried) {
 		const images = imagesIn(tried ? withinBytes(history, tried) : history);
-		if (images.length === 0 || bytesOf(images) < SMALLEST_GUILTY_SHARE * JSON.stringify(payload).length)
-			return undefined;
+		if (images.length === 0 || bytesOf(images) < SMALLEST_GUILTY_SHARE * wireText(payload).length) return undefined;
 		// The limit is seldom stated. One image alone is a matter for the next repair.
 		return images.length > 1 ? { maxBytes: Math.floor(bytesOf(images) / 2) } : undefined;
 	},
@@ -128,7 +127,7 @@ export const BAD_IMAGE: Repair<{ named: string[]; guessed: string[]; guesses: nu
 		const [only] = pointedTo;
 		if (only && pointedTo.length === 1) return { named: [...named, idOf(only)], guessed: [], guesses };
 		if (named.length > 0) return undefined;
-		const isSoleBulk = images.length === 1 && 2 * bytesOf(images) > JSON.stringify(rejection.payload).length;
+		const isSoleBulk = images.length === 1 && 2 * bytesOf(images) > wireText(rejection.payload).length;
 		const guessed = isUnreadable(rejection) || isSoleBulk ? suspects(rejection.history)[guesses] : undefined;
 		return guessed && { named, guessed, guesses: guesses + 1 };
 	},

@@ -34,7 +34,8 @@ function capOf(payload: Payload): { section?: string; field: string; tokens: num
 /** An image costs about the same whatever its bytes. */
 function charsOf(payload: Payload): number {
 	const isEncoded = (value: unknown): boolean =>
-		typeof value === "string" && value.length > 4000 && !/\s/.test(value.slice(0, 4000));
+		value instanceof Uint8Array ||
+		(typeof value === "string" && value.length > 4000 && !/\s/.test(value.slice(0, 4000)));
 	return JSON.stringify(payload, (_key, value) => (isEncoded(value) ? "-".repeat(4000) : value)).length;
 }
 

@@ -1,5 +1,5 @@
 import { CAP_FIELDS } from "./output-cap.ts";
-import { isPayload, objectsIn, type Payload, type Rejection, type Repair } from "./repair.ts";
+import { isPayload, objectsIn, type Payload, type Rejection, type Repair, wireText } from "./repair.ts";
 
 const OBJECTION =
 	/unsupported|unknown|unrecogni[sz]ed|unexpected|not (?:\w+ )?(?:support|permitted|allowed|recogni[sz]ed)|extra (?:forbidden|inputs|fields)|additional propert|不支持/;
@@ -85,11 +85,11 @@ export const OPTIONAL_PARAMETER: Repair<string[]> = {
 	scope: "model",
 	evidence: ({ words }) => OBJECTION.test(words) && !/(?:unsupported|invalid) value for|too large/.test(words),
 	propose({ text, payload }, tried = []) {
-		const sent = JSON.stringify(payload);
+		const sent = wireText(payload);
 		const named = [...HARMLESS]
 			.filter(([name]) => new RegExp(`(?<![\\w-])${name}(?![\\w-])`).test(text) && !tried.includes(name))
 			.filter(([name]) => !(CAP_FIELDS.includes(name) && tried.some((other) => CAP_FIELDS.includes(other))))
-			.filter(([, { edit }]) => JSON.stringify(edit(payload)) !== sent);
+			.filter(([, { edit }]) => wireText(edit(payload)) !== sent);
 		return named.length > 0 ? [...tried, ...named.map(([name]) => name)] : undefined;
 	},
 	describe(names) {
@@ -119,7 +119,7 @@ export const FAULTY_REPLICA: Repair<{ parameter: string; resends: number }> = {
 		if (!parameter || resends > MAX_RESENDS) return undefined;
 		// SDKs rename their fields on the way, and the cap has a name in every format.
 		const spellings = CAP_FIELDS.includes(parameter) ? CAP_FIELDS : [parameter.replaceAll("_", "_?")];
-		const isHeld = new RegExp(`"(?:${spellings.join("|")})":`, "i").test(JSON.stringify(rejection.payload));
+		const isHeld = new RegExp(`"(?:${spellings.join("|")})":`, "i").test(wireText(rejection.payload));
 		return isHeld || parameter === "model" ? undefined : { parameter, resends };
 	},
 	describe: ({ parameter }) => `sent it again unchanged, since it holds no ${parameter}`,

@@ -1,6 +1,6 @@
 import { fingerprint } from "../failure/redact.ts";
 import { type Block, blocksOf, isSentReply, type Message } from "../message.ts";
-import { namedPart, objectsIn, type Payload, type Repair } from "./repair.ts";
+import { namedPart, objectsIn, type Payload, type Repair, wireText } from "./repair.ts";
 
 const UNSIGNED_CALL = /missing (?:a |the )?thought signature|thought signature (?:is )?(?:missing|required)/;
 const BAD_SEAL = [
@@ -103,7 +103,7 @@ export const UNSIGNED_CALLS: Repair<true> = {
 	name: "unsigned-calls",
 	scope: "model",
 	evidence: ({ words }) => UNSIGNED_CALL.test(words),
-	propose: ({ payload }) => JSON.stringify(withSignedCalls(payload)) !== JSON.stringify(payload) || undefined,
+	propose: ({ payload }) => wireText(withSignedCalls(payload)) !== wireText(payload) || undefined,
 	describe: () => "put Google's placeholder signature on tool calls that had none",
 	editPayload: withSignedCalls,
 };

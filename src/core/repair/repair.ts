@@ -47,11 +47,27 @@ export function namedPart({ text, payload }: Rejection): string {
 		// Anthropic puts a block's type into the path, as in `content.0.tool_result.content.1`.
 		if (typeof child === "object" && child !== null) part = child;
 	}
-	return part === payload || Array.isArray(part) ? "" : JSON.stringify(part);
+	return part === payload || Array.isArray(part) ? "" : wireText(part);
 }
 
 /** The whole numbers in a text, apart from those inside ids, dates and model names. */
 export function numbersIn(text: string): number[] {
 	const found = text.replace(/https?:\/\/\S+/g, "").match(/(?<![\w.-])(?:\d{1,3}(?:,\d{3})+|\d+)(?![\w-]|\.\d)/g) ?? [];
 	return found.map((number) => Number(number.replaceAll(",", "")));
+}
+
+/** All that is changed in one request on its way out. */
+export interface Edits {
+	history(history: readonly Message[]): readonly Message[];
+	payload(payload: Payload): Payload;
+}
+
+export const NO_EDITS: Edits = { history: (history) => history, payload: (payload) => payload };
+
+/** A part of a payload as it goes on the wire. Bedrock's holds each image as bytes, which its SDK sends as base64. */
+export function wireText(part: unknown): string {
+	return JSON.stringify(part, function (this: Payload, key, value) {
+		const held = this[key];
+		return held instanceof Uint8Array ? Buffer.from(held).toString("base64") : value;
+	});
 }

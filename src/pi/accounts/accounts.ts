@@ -1,7 +1,7 @@
 import type { Account } from "../../config/settings.ts";
 import { DEFAULT_ACCOUNT, ownerOf, type Target, targetOf } from "../../core/target.ts";
 import { processState } from "../process-state.ts";
-import { HOST_CAN_RECOVER, type Session } from "../session.ts";
+import type { Session } from "../session.ts";
 
 export interface Seat {
 	/** Absent for pi's own credential. */
@@ -18,7 +18,7 @@ export class Accounts {
 
 	constructor(session: Session) {
 		this.#session = session;
-		for (const provider of Object.keys(session.settings.accounts)) {
+		for (const provider of session.settings.enabled ? Object.keys(session.settings.accounts) : []) {
 			if (session.ctx.modelRegistry.getProvider(provider)) this.of(provider);
 			else session.output.warnOnce(`"accounts.${provider}" names no provider that pi knows.`);
 		}
@@ -26,8 +26,8 @@ export class Accounts {
 
 	/** The account in use first, then pi's own and the others in order. */
 	of(provider: string): Seat[] {
-		const { settings, isRouted } = this.#session;
-		const configured = HOST_CAN_RECOVER && !isRouted ? Object.entries(settings.accounts[provider] ?? {}) : [];
+		const { settings, whyLeftToPi } = this.#session;
+		const configured = !whyLeftToPi ? Object.entries(settings.accounts[provider] ?? {}) : [];
 		const seats: Seat[] = [
 			{},
 			...configured.map(([account, how]) => ({ account, problem: this.#prepare(provider, account, how) })),

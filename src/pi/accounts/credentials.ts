@@ -5,10 +5,9 @@ import { fingerprint } from "../../core/failure/redact.ts";
 import { DEFAULT_ACCOUNT, ownerOf, type Target } from "../../core/target.ts";
 import { ModelRuntime, readStoredCredential } from "../../sdk.ts";
 import type { Attempt } from "../attempt/attempt.ts";
-import { storedToken } from "../attempt/launch.ts";
-import type { PiModel, Registry } from "../attempt/wrapper.ts";
+import type { Registry } from "../attempt/wrapper.ts";
 import { processState } from "../process-state.ts";
-import { secretsIn } from "./keys.ts";
+import { storedLogin } from "./keys.ts";
 
 /** Asking for a token that lasts this long makes pi refresh any. */
 const LONGER_THAN_ANY_TOKEN_MS = 100 * 365 * 24 * 3_600_000;
@@ -28,54 +27,52 @@ export class Credentials {
 		this.#keys.clear();
 	}
 
+	/** A login goes by its refresh token, since resolving it could refresh it. A new `/login` gives a new one. */
 	async fingerprintOf(target: Target): Promise<string | undefined> {
 		const owner = ownerOf(target);
-		// Resolving a login could refresh it.
-		let key = this.#isLogin(owner) ? storedToken(owner) : undefined;
-		if (!key) {
-			if (!this.#keys.has(owner)) this.#keys.set(owner, this.#registry.getApiKeyForProvider(owner));
-			key = await this.#keys.get(owner);
-		}
+		const key = this.#login(owner)?.refresh ?? (await this.#keyOf(owner));
 		return key && fingerprint(processState.renewedKeys.get(key) ?? key);
 	}
 
-	/** Fills in what a failed attempt carried, where no wrapper saw it. Its key then comes from no command. */
-	async identify(attempt: Attempt, model: PiModel | undefined): Promise<void> {
-		const owner = ownerOf(attempt.target);
-		if (this.#isLogin(owner)) attempt.key ??= storedToken(owner);
-		else if (!attempt.isRelayed && model && !this.#isCommand(owner)) {
-			const auth = await this.#registry.getApiKeyAndHeaders(model);
-			if (auth.ok) [attempt.key, attempt.secrets] = [auth.apiKey, secretsIn(auth)];
-		}
-		if (!attempt.key) return;
-		attempt.secrets.push(attempt.key);
-		this.#keys.set(owner, Promise.resolve(attempt.key));
+	/** What must not be shown of an attempt that no wrapper saw. */
+	async secretsOf(target: Target): Promise<string[]> {
+		const owner = ownerOf(target);
+		const key = this.#login(owner)?.access ?? (this.#isCommand(owner) ? undefined : await this.#keyOf(owner));
+		return key ? [key] : [];
 	}
 
-	/** The fingerprint that a cooldown is tied to. A quota outlives a credential that changes by itself. */
-	blamedBy({ class: failureClass }: Failure, { target, key }: Attempt): string | undefined {
-		const isSteady = !this.#isLogin(ownerOf(target)) && !this.#isCommand(ownerOf(target));
-		return key && (failureClass === "auth" || (failureClass === "quota" && isSteady)) ? fingerprint(key) : undefined;
+	/** The fingerprint that a cooldown is tied to. A quota outlives a key that a command changes by itself. */
+	async blamedBy({ class: failureClass }: Failure, { target, evidence }: Attempt): Promise<string | undefined> {
+		const owner = ownerOf(target);
+		if (evidence.key) this.#keys.set(owner, Promise.resolve(evidence.key));
+		const isAboutKey = failureClass === "auth" || (failureClass === "quota" && !this.#isCommand(owner));
+		return isAboutKey ? this.fingerprintOf(target) : undefined;
 	}
 
 	/** Says what was renewed, if the next request will carry another credential. Throws if the login's host refuses. */
-	async renew({ target, key }: Attempt): Promise<string | undefined> {
+	async renew({ target, evidence: { key, token } }: Attempt): Promise<string | undefined> {
 		const owner = ownerOf(target);
-		if (!key) return undefined;
-		if (this.#isLogin(owner)) {
-			await this.#refresh(owner, key);
-			return storedToken(owner) === key ? undefined : "renewed the login";
+		const login = this.#login(owner);
+		if (login) {
+			await this.#refresh(owner, token ?? login.access);
+			return this.#login(owner)?.access === token ? undefined : "renewed the login";
 		}
 		const fresh = this.#isCommand(owner)
 			? await this.#registry.getApiKeyForProvider(owner)
 			: await this.#rerunStored(target);
-		if (!fresh || fresh === key) return undefined;
+		if (!key || !fresh || fresh === key) return undefined;
 		this.#keys.set(owner, Promise.resolve(fresh));
 		return "ran the key's command again, which gave a new key";
 	}
 
-	#isLogin(owner: string): boolean {
-		return this.#registry.getProviderAuthStatus(owner).source !== "runtime" && storedToken(owner) !== undefined;
+	#keyOf(owner: string): Promise<string | undefined> {
+		const key = this.#keys.get(owner) ?? this.#registry.getApiKeyForProvider(owner);
+		this.#keys.set(owner, key);
+		return key;
+	}
+
+	#login(owner: string): OAuthCredential | undefined {
+		return this.#registry.getProviderAuthStatus(owner).source === "runtime" ? undefined : storedLogin(owner);
 	}
 
 	#isCommand(owner: string): boolean {

@@ -1,8 +1,9 @@
 // pi knows one credential for a provider. Each further account is therefore a provider of its own, with no models,
 // whose credential pi resolves and we put in place of the first.
-import type { Api, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import type { Api, Model, OAuthCredential, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { ownerOf } from "../../core/target.ts";
+import { readStoredCredential } from "../../sdk.ts";
 import { processState } from "../process-state.ts";
 
 export const CREDENTIAL_HEADER = /auth|key|token|secret|cookie/i;
@@ -14,26 +15,32 @@ export function secretsIn({ apiKey, headers }: Pick<SimpleStreamOptions, "apiKey
 	return [apiKey, ...values].filter((secret) => typeof secret === "string");
 }
 
-export async function onAccount(
+/** The call with the account's credential in place of pi's own. */
+export async function onAccount<Call extends { model: Model<Api>; options: SimpleStreamOptions }>(
 	registry: ExtensionContext["modelRegistry"],
-	model: Model<Api>,
-	options: SimpleStreamOptions,
+	call: Call,
 	account: string | undefined,
-): Promise<{ model: Model<Api>; options: SimpleStreamOptions }> {
+): Promise<Call> {
+	const { model, options } = call;
 	const renewed = processState.renewedKeys.get(options.apiKey ?? "");
-	if (account === undefined && !renewed) return { model, options };
+	if (account === undefined && !renewed) return call;
 	const auth =
 		account === undefined
 			? { apiKey: renewed }
 			: await authOf(registry, ownerOf({ provider: model.provider, account }));
 	const { apiKey: first } = options;
-	const headers = Object.entries(options.headers ?? {}).map(([name, value]) => {
+	const given = Object.entries(options.headers ?? {});
+	const headers = given.map(([name, value]) => {
 		if (first) return [name, value?.replaceAll(first, () => auth.apiKey ?? "") ?? null];
-		return [name, name.toLowerCase() === "authorization" ? `Bearer ${auth.apiKey}` : value];
+		return [name, value && /authorization$/i.test(name) ? `Bearer ${auth.apiKey}` : value];
 	});
+	// Cloudflare's gateway takes its key in a header of its own, and would pass an `apiKey` on to the model's maker.
+	const isForGateway = !first && given.some(([name, value]) => value && /-authorization$/i.test(name));
+	const apiKey = isForGateway ? undefined : auth.apiKey;
 	return {
+		...call,
 		model: auth.baseUrl ? { ...model, baseUrl: auth.baseUrl } : model,
-		options: { ...options, apiKey: auth.apiKey, headers: { ...Object.fromEntries(headers), ...auth.headers } },
+		options: { ...options, apiKey, headers: { ...Object.fromEntries(headers), ...auth.headers } },
 	};
 }
 
@@ -47,4 +54,10 @@ async function authOf(
 	});
 	if (!resolved) throw new Error(`No API key for the account ${owner}: its variable or command gave nothing.`);
 	return resolved.auth;
+}
+
+/** A login as pi has it stored now. */
+export function storedLogin(owner: string): OAuthCredential | undefined {
+	const credential = readStoredCredential?.(owner);
+	return credential?.type === "oauth" ? credential : undefined;
 }

@@ -1,26 +1,110 @@
-// OpenAI's SDK keeps only the `error` member of a body, and servers such as Hugging Face's put the wait beside it.
-import type { Api, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { ErrorReport } from "../../core/failure/evidence.ts";
+import type { HttpResponse } from "../../core/failure/failure.ts";
+import type { Message } from "../../core/message.ts";
+import type { Payload } from "../../core/repair/repair.ts";
 
-const MAX_BODY_BYTES = 8192;
+const MAX_DETAIL_CHARS = 8192;
 
-export function dropsErrorFields(model: Model<Api> | undefined): boolean {
-	return model?.api === "openai-completions";
+/** All that is known of one attempt: what it carried, and what came back beside pi's reply. */
+export class Evidence {
+	/** The conversation before any cure, and the body after them. */
+	history: readonly Message[] = [];
+	payload: Payload = {};
+	/** The credential itself, and every text that must not be shown. */
+	key: string | undefined;
+	secrets: string[] = [];
+	/** The stored token of the login that it went out on. Another process may renew it before we hear that it is dead. */
+	token: string | undefined;
+	/** The latest, since an adapter may get past an error by itself. */
+	#response: HttpResponse | undefined;
+	#isFetched = false;
+	/** What the adapter leaves out of its error. */
+	#detail = "";
+
+	/** For pi's option of this name. It sees each response as it came, and changes nothing. */
+	fetchThrough(send: typeof fetch): typeof fetch {
+		return async (...request) => {
+			[this.#response, this.#detail, this.#isFetched] = [undefined, "", true];
+			const response = await send(...request);
+			this.#response = { status: response.status, headers: Object.fromEntries(response.headers) };
+			if (!response.ok)
+				this.#detail = (
+					await response
+						.clone()
+						.text()
+						.catch(() => "")
+				).slice(0, MAX_DETAIL_CHARS);
+			return response;
+		};
+	}
+
+	/** Where no `fetch` is used. HTTP/2 gives `:status` as a number. */
+	onResponse({ status, headers }: { status: number; headers: object }): void {
+		if (!this.#isFetched) this.#response = { status, headers: asTexts(headers) };
+	}
+
+	/** On Codex's WebSocket, only these have the status, the error's code and the plan's windows. */
+	onRawEvent(data: unknown): void {
+		const { type, status, status_code = status, error, headers, response, rate_limits } = Object(data);
+		if (type === "codex.rate_limits") this.#response = { status: 200, headers: windowHeaders(rate_limits) };
+		// Any event shows that pi has got past an earlier error.
+		else if (!this.#isFetched && this.#errorResponse) this.#response = undefined;
+		const cause: unknown = type === "error" ? error : type === "response.failed" ? response?.error : undefined;
+		this.#detail = cause ? JSON.stringify({ error: cause }) : "";
+		if (type === "error" && typeof status_code === "number") {
+			this.#response = { status: status_code, headers: asTexts(headers) };
+		}
+	}
+
+	get headers(): HttpResponse["headers"] {
+		return this.#response?.headers ?? {};
+	}
+
+	/** The provider's own words. Codex's adapter calls any 429 a spent plan. */
+	errorText({ api, errorMessage = "" }: AssistantMessage): string {
+		const status = api === "openai-codex-responses" && this.#isFetched ? this.#errorResponse?.status : undefined;
+		return status && this.#detail ? `${status} ${this.#detail}` : errorMessage;
+	}
+
+	report(reply: AssistantMessage): ErrorReport {
+		const text = this.errorText(reply);
+		const more = text.includes(this.#detail)
+			? ""
+			: this.#errorResponse && this.#isFetched
+				? besideError(this.#detail)
+				: this.#detail;
+		return {
+			...reply,
+			errorMessage: `${text} ${more}`.trim(),
+			hostMessage: reply.errorMessage,
+			response: this.#errorResponse,
+		};
+	}
+
+	get #errorResponse(): HttpResponse | undefined {
+		return this.#response && this.#response.status >= 400 ? this.#response : undefined;
+	}
 }
 
-/** A `fetch` for pi's option of that name, which hands on an error's other members and changes nothing. */
-export function notingErrorFields(options: SimpleStreamOptions, note: (json: string) => void): typeof fetch {
-	return async (...request) => {
-		const response = await (options.fetch ?? fetch)(...request);
-		const { ok, headers } = response;
-		if (ok || !headers.get("content-type")?.includes("json") || Number(headers.get("content-length")) > MAX_BODY_BYTES)
-			return response;
-		const { error, ...others } = Object(
-			await response
-				.clone()
-				.json()
-				.catch(() => undefined),
-		);
-		note(error === undefined || Object.keys(others).length === 0 ? "" : JSON.stringify(others));
-		return response;
-	};
+function asTexts(headers: object | undefined): HttpResponse["headers"] {
+	return Object.fromEntries(Object.entries(headers ?? {}).map(([name, value]) => [name, String(value)]));
+}
+
+/** The windows as Codex's headers would give them. */
+function windowHeaders(windows: object | undefined): HttpResponse["headers"] {
+	const pairs = Object.entries(windows ?? {}).flatMap(([window, fields]) =>
+		Object.entries(Object(fields)).map(([name, value]) => [`x-codex-${window}-${name.replaceAll("_", "-")}`, value]),
+	);
+	return asTexts(Object.fromEntries(pairs));
+}
+
+/** SDKs keep only the `error` member of a body, and servers such as Hugging Face's put the wait beside it. */
+function besideError(body: string): string {
+	try {
+		const { error, ...others } = JSON.parse(body);
+		return error === undefined || Object.keys(others).length === 0 ? "" : JSON.stringify(others);
+	} catch {
+		return "";
+	}
 }

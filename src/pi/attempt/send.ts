@@ -1,64 +1,103 @@
-import type { AssistantMessageEvent, SimpleStreamOptions } from "@earendil-works/pi-ai";
+// The one sender. Every attempt leaves through `relayOf`, whoever asked for it.
+
+import type { AssistantMessage, AssistantMessageEvent, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import { withoutCredentials } from "../../core/failure/redact.ts";
+import { isPayload } from "../../core/repair/repair.ts";
+import { ownerOf } from "../../core/target.ts";
 import { lazyStream } from "../../sdk.ts";
-import { onAccount, secretsIn } from "../accounts/keys.ts";
+import { CREDENTIAL_HEADER, onAccount, secretsIn, storedLogin } from "../accounts/keys.ts";
 import type { Attempt } from "./attempt.ts";
-import { dropsErrorFields, notingErrorFields } from "./evidence.ts";
-import { type PiModel, type Registry, type Relay, relayFor, wrapProvider } from "./wrapper.ts";
+import { type Call, claimSignal, type Registry, type Relay, wrapProvider } from "./wrapper.ts";
 
 const MAX_ERROR_CHARS = 64 * 1024;
+/** Bedrock's adapter refuses a `fetch` of ours, and another extension's might. */
+const TAKES_FETCH = /^(?:openai-|azure-|anthropic-|google-|mistral-|pi-messages)/;
 
-/** Has the request that pi sends with this signal, for this session, pass through the attempt. */
-export function relayFlight(
-	attempt: Attempt,
-	registry: Registry,
-	model: PiModel,
-	signal: AbortSignal,
-	sessionId?: string,
-): void {
-	wrapProvider(registry, model);
-	const stop = relayFor(
-		signal,
-		flightRelay(attempt, registry),
-		(options) => !sessionId || options.sessionId === sessionId,
-	);
-	attempt.whenLanded(stop);
-}
-
-/** Sends on the attempt's account, notes what was sent and received, and turns our own abort into an error. */
-export function flightRelay(attempt: Attempt, registry: Registry): Relay {
-	return (given, context, givenOptions, send) => {
-		attempt.isRelayed = true;
+/** Sends on the attempt's account and with its edits, notes the evidence, and turns our own abort into an error. */
+export function relayOf(attempt: Attempt, registry: Registry): Relay {
+	return (call, send) => {
+		const { evidence, edits } = attempt;
+		attempt.call = call;
+		evidence.history = call.context.messages;
 
 		async function* events(): AsyncGenerator<AssistantMessageEvent> {
 			if (attempt.interruption) throw new Error("The request was not sent.");
-			const { model, options } = await onAccount(registry, given, givenOptions, attempt.target.account);
-			attempt.key = options.apiKey;
-			attempt.secrets = [...secretsIn(options), ...secretsIn(givenOptions)];
-			const watched: SimpleStreamOptions = {
-				...options,
-				signal: AbortSignal.any([attempt.ended.signal, ...(options.signal ? [options.signal] : [])]),
-				...(dropsErrorFields(model) && { fetch: notingErrorFields(options, (json) => attempt.onErrorFields(json)) }),
-				onResponse(response, ...rest) {
-					attempt.onResponse(response);
-					return options.onResponse?.(response, ...rest);
-				},
-			};
-			for await (const event of send(model, context, watched)) {
+			const { model, options } = await onAccount(registry, call, attempt.target.account);
+			evidence.secrets = [...secretsIn(options), ...secretsIn(call.options)];
+			evidence.key = options.apiKey;
+			if (attempt.target.account || registry.isUsingOAuth(model))
+				evidence.token = storedLogin(ownerOf(attempt.target))?.access;
+			const context = { ...call.context, messages: edits.history(evidence.history) } as Call["context"];
+			for await (const event of send({ model, context, options: watched(attempt, { ...call, options }) })) {
 				if (event.type !== "error") {
+					attempt.onEvent(event);
 					yield event;
 					continue;
 				}
 				const reason = attempt.interruption && !options.signal?.aborted ? "error" : event.reason;
 				// Clients see this event before we can replace its message.
-				const errorMessage = withoutCredentials(
-					(event.error.errorMessage ?? "").slice(0, MAX_ERROR_CHARS),
-					attempt.secrets,
-				);
+				const text = (event.error.errorMessage ?? "").slice(0, MAX_ERROR_CHARS);
+				const errorMessage = withoutCredentials(text, evidence.secrets);
 				yield { type: "error", reason, error: { ...event.error, stopReason: reason, errorMessage } };
 			}
 		}
 
-		return lazyStream(given, async () => events(), undefined, givenOptions.signal);
+		return lazyStream(call.model, async () => events(), undefined, call.options.signal);
 	};
+}
+
+function watched(attempt: Attempt, { model, options }: Call): SimpleStreamOptions {
+	const { evidence, edits } = attempt;
+	// Copilot counts the requests that a user begins, and pi goes by the role of the last message.
+	const isMiscounted = attempt.isOurIdea && model.provider === "github-copilot";
+	return {
+		...options,
+		...(isMiscounted && { headers: { ...options.headers, "X-Initiator": "agent" } }),
+		...(TAKES_FETCH.test(model.api) && { fetch: evidence.fetchThrough(options.fetch ?? fetch) }),
+		signal: AbortSignal.any([attempt.ended.signal, ...(options.signal ? [options.signal] : [])]),
+		async onPayload(built, ...rest) {
+			const given = (await options.onPayload?.(built, ...rest)) ?? built;
+			if (isPayload(given)) evidence.payload = edits.payload(given);
+			await attempt.depart();
+			return isPayload(given) ? evidence.payload : given;
+		},
+		onResponse(response, ...rest) {
+			evidence.onResponse(response);
+			return options.onResponse?.(response, ...rest);
+		},
+		onProviderStreamEvent(data, ...rest) {
+			evidence.onRawEvent(data);
+			return options.onProviderStreamEvent?.(data, ...rest);
+		},
+	};
+}
+
+/** Makes a request of our own. pi resolves its credential, and other extensions' wrappers see it. */
+export async function sendOwn(attempt: Attempt, registry: Registry, call: Call): Promise<AssistantMessage> {
+	const signal = AbortSignal.any(call.options.signal ? [call.options.signal] : []);
+	wrapProvider(registry, call.model);
+	attempt.whenOver(claimSignal(signal, relayOf(attempt, registry)));
+	try {
+		return await registry.streamSimple(call.model, call.context, { ...call.options, signal }).result();
+	} finally {
+		attempt.finish();
+	}
+}
+
+/**
+ * An earlier call's options for another request, with the headers that other extensions added. Nothing that is the
+ * first provider's, or looks like a credential, goes to another.
+ */
+export async function optionsLike(earlier: Call, provider: string, registry: Registry): Promise<SimpleStreamOptions> {
+	const { headers = {}, apiKey = "\0" } = earlier.options;
+	const isElsewhere = provider !== earlier.model.provider;
+	const own = isElsewhere ? await registry.getApiKeyAndHeaders(earlier.model) : undefined;
+	const ownNames = Object.keys({ ...earlier.model.headers, ...(own?.ok ? own.headers : {}) }).map((name) =>
+		name.toLowerCase(),
+	);
+	const isKept = ([name, value]: [string, string | null]): boolean =>
+		!value?.includes(apiKey) &&
+		!(isElsewhere && (CREDENTIAL_HEADER.test(name) || ownNames.includes(name.toLowerCase())));
+	const kept = Object.fromEntries(Object.entries(headers).filter(isKept));
+	return { ...earlier.options, apiKey: undefined, env: isElsewhere ? undefined : earlier.options.env, headers: kept };
 }

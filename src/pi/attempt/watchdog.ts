@@ -29,15 +29,10 @@ export class Watchdog {
 		this.#tick(0);
 	}
 
-	/** Counts from now, as when the request really leaves. */
-	restart(): void {
-		this.#silentMs = 0;
-		this.#countedToMs = performance.now();
-	}
-
 	onProgress(): void {
 		this.#hasProgressed = true;
-		this.restart();
+		this.#silentMs = 0;
+		this.#countedToMs = performance.now();
 	}
 
 	stop(): void {

@@ -9,43 +9,84 @@ import { processState } from "../process-state.ts";
 
 export type PiModel = Model<Api>;
 export type Registry = ExtensionContext["modelRegistry"];
-export type Send = Provider["streamSimple"];
-export type Relay = (
-	model: PiModel,
-	context: Parameters<Send>[1],
-	options: SimpleStreamOptions,
-	send: Send,
-) => ReturnType<Send>;
+type Stream = Provider["streamSimple"];
 
-interface Claim {
-	relay: Relay;
-	isOurs(options: SimpleStreamOptions): boolean;
+/** A request as pi hands it to a provider. */
+export interface Call {
+	model: PiModel;
+	context: Parameters<Stream>[1];
+	options: SimpleStreamOptions;
+}
+
+export type Send = (call: Call) => ReturnType<Stream>;
+export type Relay = (call: Call, send: Send) => ReturnType<Stream>;
+
+interface Claims {
+	bySignal: WeakMap<AbortSignal, { relay: Relay; sessionId?: string }>;
+	bySession: Map<string, Relay>;
+	/** The signals of requests that have been through a wrapper of ours. */
+	passed: WeakSet<AbortSignal>;
+	/** The providers whose requests reach our wrapper through another extension's. */
+	layered: Set<string>;
 }
 
 const WRAPPER = Symbol.for("pi-resilience.wrapper");
-const CLAIMS = Symbol.for("pi-resilience.claims");
-const claims: WeakMap<AbortSignal, Claim> = Reflect.get(globalThis, CLAIMS) ?? new WeakMap();
+const CLAIMS = Symbol.for("pi-resilience.claims.2");
+const claims: Claims = Reflect.get(globalThis, CLAIMS) ?? {
+	bySignal: new WeakMap(),
+	bySession: new Map(),
+	passed: new WeakSet(),
+	layered: new Set(),
+};
 Reflect.set(globalThis, CLAIMS, claims);
 
 /** Hands the requests that carry this signal to `relay`, until the returned function is called. */
-export function relayFor(signal: AbortSignal, relay: Relay, isOurs: Claim["isOurs"] = () => true): () => void {
-	const claim = { relay, isOurs };
-	claims.set(signal, claim);
+export function claimSignal(signal: AbortSignal, relay: Relay, sessionId?: string): () => void {
+	const claim = { relay, sessionId };
+	claims.bySignal.set(signal, claim);
 	return () => {
-		if (claims.get(signal) === claim) claims.delete(signal);
+		if (claims.bySignal.get(signal) === claim) claims.bySignal.delete(signal);
 	};
 }
 
-function wrapped(registry: Registry, inner: Provider): Send {
-	const send: Send = (model, context, options) => inner.streamSimple(model, context, options);
-	const wrapper: Send = (model, context, options = {}) => {
-		const claim = options.signal && claims.get(options.signal);
-		if (claim?.isOurs(options)) return claim.relay(model, context, options, send);
-		// Cache warming, other extensions and subagents without us all follow the account in use.
-		return lazyStream(model, async () => {
-			const sent = await onAccount(registry, model, options, processState.liveAccounts.get(model.provider));
-			return send(sent.model, context, sent.options);
-		});
+/** The same for a session's other requests, such as those that keep its cache warm. */
+export function claimSession(sessionId: string, relay: Relay): () => void {
+	claims.bySession.set(sessionId, relay);
+	return () => {
+		if (claims.bySession.get(sessionId) === relay) claims.bySession.delete(sessionId);
+	};
+}
+
+/** A request has gone round our wrapper, so the next one needs a new wrapper. */
+export function noteBypass(provider: string): void {
+	claims.layered.delete(provider);
+}
+
+function relayFor({ signal, sessionId = "" }: SimpleStreamOptions): Relay | undefined {
+	const claim = signal && claims.bySignal.get(signal);
+	return claim && (claim.sessionId ?? sessionId) === sessionId ? claim.relay : claims.bySession.get(sessionId);
+}
+
+function outermost(registry: Registry, id: string): Stream | undefined {
+	return (registry.getRegisteredNativeProvider(id) ?? registry.getRegisteredProviderConfig(id))?.streamSimple;
+}
+
+function wrapped(registry: Registry, inner: Provider): Stream {
+	const pass: Send = ({ model, context, options }) => inner.streamSimple(model, context, options);
+	const send: Send = (call) => {
+		const signal = AbortSignal.any(call.options.signal ? [call.options.signal] : []);
+		claims.passed.add(signal);
+		return pass({ ...call, options: { ...call.options, signal } });
+	};
+	const wrapper: Stream = (model, context, options = {}) => {
+		const call = { model, context, options };
+		if (outermost(registry, inner.id) !== wrapper) claims.layered.add(inner.id);
+		if (options.signal && claims.passed.has(options.signal)) return pass(call);
+		// Other extensions, and subagents without us, follow the account in use.
+		const account = processState.liveAccounts.get(model.provider);
+		return (
+			relayFor(options)?.(call, send) ?? lazyStream(model, async () => send(await onAccount(registry, call, account)))
+		);
 	};
 	return Object.assign(wrapper, { [WRAPPER]: inner });
 }
@@ -69,6 +110,8 @@ export function wrapProvider(registry: Registry, model: PiModel): void {
 	const config = registry.getRegisteredProviderConfig(id);
 	const earlier = innerOf(config?.streamSimple);
 	if (innerOf(native?.streamSimple) || (earlier && config?.api === model.api)) return;
+	// Two extensions that each wrapped whenever they were not outermost would add a layer with every request.
+	if (claims.layered.has(id) && !earlier && outermost(registry, id)) return;
 	const current = native ?? registry.getProvider(id);
 	if (!current) return;
 

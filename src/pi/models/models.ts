@@ -5,7 +5,7 @@ import { targetOf } from "../../core/target.ts";
 import { DEFAULT_COMPACTION_SETTINGS } from "../../sdk.ts";
 import type { Accounts } from "../accounts/accounts.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
-import { HOST_CAN_RECOVER, type Session } from "../session.ts";
+import type { Session } from "../session.ts";
 import { Catalog } from "./catalog.ts";
 import type { ConversationSize } from "./conversation-size.ts";
 import { Spending } from "./spending.ts";
@@ -32,7 +32,7 @@ export class Models {
 
 	/** The chain in force for this agent. */
 	chain(primary: string): readonly string[] {
-		if (!this.#session.fallbackEnabled || !HOST_CAN_RECOVER || this.#session.isRouted) return [];
+		if (!this.#session.fallbackEnabled || this.#session.whyLeftToPi) return [];
 		return [...this.configuredChain(primary), ...(this.offered ? [this.offered] : [])];
 	}
 

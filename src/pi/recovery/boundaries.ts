@@ -1,5 +1,5 @@
 import type { AgentBeforeSettleEvent, BoundaryResult, TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import type { Session } from "../session.ts";
+import type { Safety } from "../safety.ts";
 
 export interface BoundaryHandlers {
 	onTurnEnd(event: TurnEndEvent): Promise<BoundaryResult>;
@@ -10,23 +10,22 @@ export interface BoundaryHandlers {
 
 /** A boundary handler makes pi copy the whole branch each turn, so ours are there only while they have work. */
 export class Boundaries {
-	readonly #session: Session;
+	readonly #safety: Safety;
 	readonly #handlers: BoundaryHandlers;
 	#unsubscribes: (() => void)[] = [];
 
-	constructor(session: Session, handlers: BoundaryHandlers) {
-		this.#session = session;
+	constructor(safety: Safety, handlers: BoundaryHandlers) {
+		this.#safety = safety;
 		this.#handlers = handlers;
 	}
 
 	listen(isNeeded: boolean): void {
-		const { pi, safety } = this.#session;
 		if (!isNeeded) for (const unsubscribe of this.#unsubscribes.splice(0)) unsubscribe();
 		else if (this.#unsubscribes.length === 0) {
 			this.#unsubscribes = [
-				pi.on("turn_end", safety.guard(this.#handlers.onTurnEnd)),
-				pi.on("turn_end", safety.guard(this.#handlers.afterTurnEnd)),
-				pi.on("agent_before_settle", safety.guard(this.#handlers.beforeSettle)),
+				this.#safety.on("turn_end", this.#handlers.onTurnEnd),
+				this.#safety.on("turn_end", this.#handlers.afterTurnEnd),
+				this.#safety.on("agent_before_settle", this.#handlers.beforeSettle),
 			];
 		}
 	}

@@ -1,4 +1,5 @@
 // Where pi's own loop does the retrying, by the user's choice, for a virtual model or on an old pi.
+
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { PI_DEFAULT_MAX_RETRIES } from "../../config/limits.ts";
 import { passesWithTime } from "../../core/failure/failure.ts";
@@ -7,9 +8,11 @@ import { oneLine } from "../../report/output.ts";
 import { CAUSES } from "../../report/phrases.ts";
 import type { Session } from "../session.ts";
 import { asError, asNoOverflow, asOverflow, piReading } from "../transcript/replacements.ts";
+import type { Driver } from "./driver.ts";
+import type { Setback } from "./reader.ts";
 
 /** What pi's own loop will make of an error, after our help. */
-export interface HandOverPlan {
+interface HandOverPlan {
 	errorMessage: string;
 	/** Absent if pi will not retry. */
 	retry?: { number: number; of: number };
@@ -23,8 +26,32 @@ export function planHandOver(session: Session, incident: Incident, retriesMade: 
 	return { errorMessage, retry: willRetry ? { number: retriesMade + 1, of: maxRetries } : undefined };
 }
 
+export class HandOver {
+	readonly #session: Session;
+	readonly #driver: Driver;
+	#retriesMade = 0;
+
+	constructor(session: Session, driver: Driver) {
+		this.#session = session;
+		this.#driver = driver;
+	}
+
+	reset(): void {
+		this.#retriesMade = 0;
+	}
+
+	/** Gives the message for pi's loop, and records the failure if that will retry. */
+	async take(reply: AssistantMessage, setback: Setback): Promise<{ message: AssistantMessage; willRetry: boolean }> {
+		const { attempts, journal } = this.#driver;
+		const plan = planHandOver(this.#session, setback, this.#retriesMade);
+		this.#retriesMade = plan.retry?.number ?? 0;
+		if (plan.retry) journal.record(setback, await attempts.leaveToPi(setback, this.#session.driver === "pi"));
+		return { message: handedOver(this.#session, reply, setback, plan), willRetry: plan.retry !== undefined };
+	}
+}
+
 /** The error as pi's loop should see it, with a compact line in place of whatever was streamed. */
-export function handedOver(
+function handedOver(
 	session: Session,
 	message: AssistantMessage,
 	{ failure }: Incident,

@@ -5,8 +5,8 @@ import { CAUSES, price } from "../../report/phrases.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
 import type { Models } from "../models/models.ts";
 import type { Session } from "../session.ts";
-import type { Setback } from "./driver.ts";
 import { setExitStatus } from "./exit-status.ts";
+import type { Setback } from "./reader.ts";
 
 const OFFER_MS = 30_000;
 const MAX_OFFERED = 10;
@@ -18,7 +18,7 @@ export function exitWith({ ctx, subagentName }: Session, status: number | undefi
 }
 
 export function mayOffer(
-	{ ctx, fallbackEnabled, isRouted }: Session,
+	{ ctx, fallbackEnabled, whyLeftToPi }: Session,
 	models: Models,
 	primary: string,
 	{ failure }: Setback,
@@ -27,7 +27,7 @@ export function mayOffer(
 	return (
 		ctx.mode === "tui" &&
 		fallbackEnabled &&
-		!isRouted &&
+		!whyLeftToPi &&
 		isForAnotherModel &&
 		models.configuredChain(primary).length === 0
 	);

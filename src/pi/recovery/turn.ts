@@ -7,29 +7,33 @@ import type {
 	SessionCompactFailedEvent,
 	TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import { adviceForBrokenCall } from "../../core/guard/guards.ts";
+import { CallStreak } from "../../core/guard/call-streak.ts";
+import { adviceForBrokenCall, inspect } from "../../core/guard/guards.ts";
+import { textOf } from "../../core/message.ts";
 import type { Retry, Stop, Switch } from "../../core/step.ts";
 import { nameOf, type Target } from "../../core/target.ts";
+import { exitStatusFor } from "../../report/giving-up.ts";
 import type { Countdown } from "../../report/phrases.ts";
-import type { Attempt } from "../attempt/attempt.ts";
-import { beginAttempt } from "../attempt/launch.ts";
 import { conversationSize } from "../models/conversation-size.ts";
 import type { Selection } from "../models/selection.ts";
-import { HOST_CAN_RECOVER, type Session } from "../session.ts";
-import { editsFor, type Leftovers, withRepliesBeforeNudges } from "../transcript/context-edits.ts";
+import type { Session } from "../session.ts";
+import { editsFor, endsInNudge, type Leftovers, withRepliesBeforeNudges } from "../transcript/context-edits.ts";
+import type { QueueMirror } from "../transcript/queue-mirror.ts";
 import { asError, asFinal, asOverflow, cancelledCall, leavesToolRow, placeholder } from "../transcript/replacements.ts";
 import { Resumer } from "../transcript/resume.ts";
 import { ReplyParts, withoutCopies } from "../transcript/whole-reply.ts";
 import { Boundaries } from "./boundaries.ts";
-import { type Ended, Request, type Setback, type Shared } from "./driver.ts";
-import { handedOver, planHandOver } from "./hand-over.ts";
+import { Driver, type Shared } from "./driver.ts";
+import { HandOver } from "./hand-over.ts";
 import { exitWith, mayOffer, offerModels } from "./offer.ts";
+import { Outgoing } from "./outgoing.ts";
 import { piCompactsFor } from "./own-compaction.ts";
+import type { Ended, Setback } from "./reader.ts";
 
 type Messages = ContextEvent["messages"];
 
-/** How the next request gets sent: in the same loop, from the end of a loop that an error ended, or in a new run. */
-type Way = "turn" | "settle" | "new_run";
+/** How the next request gets sent: in the same loop, or from the end of a loop that an error ended. */
+type Way = "turn" | "settle";
 
 type State =
 	| { kind: "idle" }
@@ -41,7 +45,8 @@ type State =
 
 /** Takes the session's turns through pi's events: a reply is judged at `message_end`, and asked for again from `turn_end`. */
 export class Turn {
-	readonly request: Request;
+	readonly driver: Driver;
+	readonly outgoing: Outgoing;
 	readonly #shared: Shared;
 	readonly #session: Session;
 	readonly #selection: Selection;
@@ -49,15 +54,16 @@ export class Turn {
 	readonly #boundaries: Boundaries;
 	readonly #parts = new ReplyParts();
 	#state: State = { kind: "idle" };
-	#piRetriesMade = 0;
+	readonly #streak = new CallStreak();
+	readonly #handOver: HandOver;
 
-	constructor(shared: Shared, selection: Selection) {
+	constructor(shared: Shared, selection: Selection, queue: QueueMirror) {
 		const { session } = shared;
 		this.#shared = shared;
 		this.#session = session;
 		this.#selection = selection;
-		this.#resumer = new Resumer(session);
-		this.request = new Request(shared, {
+		this.#resumer = new Resumer(session.pi, queue);
+		this.driver = new Driver(shared, {
 			kind: "turn",
 			model: () => session.modelName,
 			primary: () => selection.primary,
@@ -66,7 +72,9 @@ export class Turn {
 			moveTo: (model, isRequestAtFault) => selection.switchTo(model, isRequestAtFault),
 			onTick: () => this.#noticeReselection(),
 		});
-		this.#boundaries = new Boundaries(session, {
+		this.outgoing = new Outgoing(session, this.driver);
+		this.#handOver = new HandOver(session, this.driver);
+		this.#boundaries = new Boundaries(shared.safety, {
 			onTurnEnd: (event) => this.#onTurnEnd(event),
 			afterTurnEnd: (event) => {
 				if (this.#state.kind === "continuing" && this.#state.way === "turn") this.#resumer.getAheadOfFollowUps(event);
@@ -86,8 +94,8 @@ export class Turn {
 		this.#selection.onPrompt();
 		this.#shared.models.offered = undefined;
 		this.#shared.credentials.lookAgain();
-		this.request.attempts.gate.onPrompt();
-		await this.request.advance("choose", undefined);
+		this.driver.attempts.onPrompt();
+		await this.driver.advance("choose", undefined);
 	}
 
 	async onTurnStart(): Promise<void> {
@@ -99,58 +107,58 @@ export class Turn {
 	/** Holds the request until it may go. pi has fixed its model by now, so one that should go elsewhere is not sent. */
 	async beforeRequest(messages: Messages): Promise<ContextEventResult> {
 		const { ctx, modelName } = this.#session;
-		const step = await this.request.advance("send", ctx.signal);
+		const step = await this.driver.advance("send", ctx.signal);
 		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.hide(messages)));
-		const attempt = beginAttempt(this.#session, history, this.#shared.accounts.targetFor(modelName));
-		this.request.holdPermit(attempt);
+		const target = this.#shared.accounts.targetFor(modelName);
+		const attempt = this.driver.begin(ctx.signal, { target, isOurIdea: endsInNudge(history) });
+		this.outgoing.claim(attempt);
 		if (step?.action === "stop") attempt.interrupt({ kind: "stop", step });
 		else if (step && this.#session.modelName !== modelName) attempt.interrupt({ kind: "reroute" });
-		return { messages: this.request.treatment.history(attempt.target, history) as Messages };
-	}
-
-	/** For a request that is no attempt of ours, such as one that keeps the cache warm. */
-	curedPayload(payload: unknown): unknown {
-		return this.request.curedPayload(this.request.target, payload);
-	}
-
-	/** Without a wrapper round the provider, ending the run is the only way to end its request. */
-	endRunFor(attempt: Attempt): void {
-		if (this.#session.attempt === attempt) this.#resumer.abortRun();
+		return { messages: history };
 	}
 
 	/** Returns the message that leads pi to the next step, if it is not the reply itself. */
-	async onReply(ended: Ended): Promise<AssistantMessage | undefined> {
-		const { attempt, reply, finding } = ended;
-		const { interruption } = attempt;
-		const isAborted = reply.stopReason === "aborted" || this.#session.ctx.signal?.aborted === true;
-		this.request.charge(ended);
-		if (this.#selection.isOnFallback) this.#selection.showStatus();
-		if (isAborted && (!interruption || attempt.isRelayed)) return undefined;
-		if (interruption?.kind === "reroute") {
-			this.request.attempts.gate.giveBack();
-			return this.#askAgain(reply, {}, isAborted);
-		}
-		if (interruption?.kind === "stop") return this.#giveUp(reply, interruption.step);
-		const isLeftAlone = finding && "class" in finding && this.#shared.world.limits().maxRetries[finding.class] === 0;
-		if (interruption || reply.stopReason === "error" || (finding && !isLeftAlone))
-			return this.#onFailure(ended, isAborted);
+	async onMessageEnd(message: Messages[number]): Promise<AssistantMessage | undefined> {
+		const { pi, ctx, settings } = this.#session;
+		const [streak, endedAtMs] = [this.#streak, Date.now()];
+		if (message.role === "user") streak.reset();
+		if (message.role === "toolResult") streak.onResult(message, endedAtMs);
+		if (message.role !== "assistant") return undefined;
 
-		const whole = this.#parts.finish(reply);
-		this.#piRetriesMade = 0;
-		await this.request.recordReply(ended, this.#session.streak.resumesLoop);
-		exitWith(this.#session, undefined);
-		const { cooldowns } = await this.request.world.store.snapshot();
-		this.#boundaries.listen(
-			HOST_CAN_RECOVER &&
-				(this.#resumer.isPending || this.#selection.isOnFallback || Object.keys(cooldowns).length > 0),
-		);
-		return whole;
+		const attempt = this.outgoing.finish(message);
+		streak.onReply(message, endedAtMs);
+		const facts = {
+			streak,
+			tools: () => pi.getActiveTools(),
+			history: () => ctx.sessionManager.buildSessionProjection().messages,
+		};
+		const finding = inspect({ reply: message, text: textOf(message).trim(), ...facts }, settings.guards);
+		const ended = { attempt, reply: message, finding, endedAtMs };
+		const { interruption } = attempt;
+		this.driver.charge(ended);
+		if (this.#selection.isOnFallback) this.#selection.showStatus();
+		if (message.stopReason === "aborted" || ctx.signal?.aborted) return undefined;
+		if (interruption?.kind === "reroute") {
+			this.driver.attempts.release();
+			return this.#askAgain(message, {});
+		}
+		if (interruption?.kind === "stop") return this.#giveUp(message, interruption.step);
+		const isLeftAlone = finding && "class" in finding && this.#shared.world.limits().maxRetries[finding.class] === 0;
+		const hasFailed = interruption || message.stopReason === "error" || (finding && !isLeftAlone);
+		return hasFailed ? this.#onFailure(ended) : this.#onAnswer(ended);
 	}
 
 	async onSettled(): Promise<void> {
-		if (this.#state.kind === "continuing" && this.#state.way === "new_run") return this.#resumer.startRun(true);
+		this.outgoing.attempt?.finish();
+		this.outgoing.attempt = undefined;
 		this.#enter({ kind: "idle" });
 		await this.#close("cancelled");
+	}
+
+	/** Leaves nothing armed or held. */
+	standDown(): void {
+		this.outgoing.close();
+		this.driver.attempts.release();
 	}
 
 	async onModelSelect(): Promise<void> {
@@ -166,51 +174,64 @@ export class Turn {
 	async resume(after?: { target: Target; wait: Countdown }): Promise<void> {
 		this.#shared.credentials.lookAgain();
 		if (after && (await this.#selection.switchTo(nameOf(after.target)))) this.#shared.accounts.use(after.target);
-		if (after) this.request.journal.expectDelay(after.wait);
-		await this.request.attempts.override(after ? { kind: "wait", untilMs: after.wait.untilMs } : { kind: "now" });
-		this.#resumer.startRun(false);
+		if (after) this.driver.journal.expectDelay(after.wait);
+		await this.driver.attempts.override(after ? { kind: "wait", untilMs: after.wait.untilMs } : { kind: "now" });
+		this.#resumer.startRun();
 		this.#enter({ kind: "idle" });
 	}
 
 	/** The active model gets a fresh start, whatever we knew of it. */
 	async startAfresh(): Promise<void> {
-		await this.request.attempts.override({ kind: "afresh", target: this.request.target });
+		await this.driver.attempts.override({ kind: "afresh", target: this.driver.target });
 		this.#shared.waiter.wake();
 	}
 
-	async #onFailure(ended: Ended, isAborted: boolean): Promise<AssistantMessage | undefined> {
-		const { request } = this;
+	async #onAnswer(ended: Ended): Promise<AssistantMessage | undefined> {
+		const whole = this.#parts.finish(ended.reply);
+		this.#handOver.reset();
+		await this.driver.recordReply(ended, this.#streak.resumesLoop);
+		exitWith(this.#session, undefined);
+		const { cooldowns } = await this.driver.world.store.snapshot();
+		this.#boundaries.listen(
+			this.#resumer.isPending || this.#selection.isOnFallback || Object.keys(cooldowns).length > 0,
+		);
+		return whole;
+	}
+
+	async #onFailure(ended: Ended): Promise<AssistantMessage | undefined> {
+		const { driver } = this;
 		const { reply } = ended;
-		const { ctx, driver, streak } = this.#session;
-		const setback = await request.readFailure(ended);
+		const { ctx } = this.#session;
+		const setback = await driver.read(ended);
 		const { failure, remedy } = setback;
 		const mayCompact = this.#session.hostSettings().compaction?.enabled !== false;
 		const isProviderError = reply.stopReason === "error" && !ended.finding && !ended.attempt.interruption;
 		if (isProviderError)
-			failure.nudge = this.#session.settings.guards.cutCall ? adviceForBrokenCall(streak) : undefined;
+			failure.nudge = this.#session.settings.guards.cutCall ? adviceForBrokenCall(this.#streak) : undefined;
 
 		let forPi: AssistantMessage | undefined;
-		if (isProviderError && driver !== "extension" && !remedy) {
-			const plan = planHandOver(this.#session, setback, this.#piRetriesMade);
-			forPi = handedOver(this.#session, reply, setback, plan);
-			this.#piRetriesMade = plan.retry?.number ?? 0;
-			if (plan.retry) request.journal.record(setback, await request.attempts.leaveToPi(setback, driver === "pi"));
-			else if (!HOST_CAN_RECOVER) await this.#close("gave_up");
-			if (plan.retry || !HOST_CAN_RECOVER) return forPi;
+		if (isProviderError && this.#session.driver !== "extension" && !remedy) {
+			const { message, willRetry } = await this.#handOver.take(reply, setback);
+			if (willRetry) return message;
+			forPi = message;
 		}
-		if (mayCompact && !request.journal.hasSeen(setback) && piCompactsFor(reply, ctx.model, failure.class)) {
-			request.attempts.gate.reset();
+		if (
+			mayCompact &&
+			!driver.attempts.hasMet(setback.target, failure.class) &&
+			piCompactsFor(reply, ctx.model, failure.class)
+		) {
+			driver.attempts.release();
 			this.#enter({ kind: "with_pi", setback, message: reply });
 			return undefined;
 		}
-		if (!remedy && !isAborted) await this.#offerIfStopping(setback, mayCompact);
+		if (!remedy) await this.#offerIfStopping(setback, mayCompact);
 
-		const step = await request.recordFailure(setback, mayCompact);
+		const step = await driver.recordFailure(setback, mayCompact);
 		if (step.action === "stop") {
 			const last = forPi ?? (failure.class === "truncated" ? (this.#parts.finish(reply) ?? reply) : undefined);
 			return this.#giveUp(isProviderError ? reply : { ...reply, content: [] }, step, last);
 		}
-		if (step.action !== "hand_over") return this.#askAgain(reply, this.#leftovers(setback, step, reply), isAborted);
+		if (step.action !== "hand_over") return this.#askAgain(reply, this.#leftovers(setback, step, reply));
 		const overflow = forPi ?? asError(reply, asOverflow(setback.error, reply.provider));
 		this.#enter({ kind: "with_pi", setback, message: overflow });
 		return overflow;
@@ -220,25 +241,23 @@ export class Turn {
 		const { models } = this.#shared;
 		const { primary } = this.#selection;
 		if (!mayOffer(this.#session, models, primary, setback)) return;
-		const { step } = await this.request.attempts.weigh({ ...setback, mayCompact }, 0);
+		const { step } = await this.driver.attempts.weigh({ ...setback, mayCompact }, 0);
 		if (step.action === "stop") await offerModels(this.#session, models, primary, setback);
 	}
 
 	#leftovers({ failure }: Setback, step: Retry | Switch, reply: AssistantMessage): Leftovers {
-		const { ctx, subagentName, streak } = this.#session;
+		const { ctx, subagentName } = this.#session;
 		const isCut = failure.class === "truncated";
 		if (isCut && (ctx.mode === "print" || subagentName !== undefined)) this.#parts.add(reply);
-		if (failure.class === "loop") streak.flag(step.action === "switch");
+		if (failure.class === "loop") this.#streak.flag(step.action === "switch");
 		const nudge = isCut || (step.action === "retry" && step.nudge) ? failure.nudge : undefined;
 		return { kept: isCut ? reply.content : undefined, nudge, dropsRepeats: failure.rule === "same-call" };
 	}
 
-	#askAgain(reply: AssistantMessage, leftovers: Leftovers, isAborted: boolean): AssistantMessage {
+	#askAgain(reply: AssistantMessage, leftovers: Leftovers): AssistantMessage {
 		const { ctx } = this.#session;
 		const hasRow = leavesToolRow(reply, ctx.mode);
-		this.#enter({ kind: "decided", leftovers, way: isAborted ? "new_run" : hasRow ? "settle" : "turn" });
-		// Past a placeholder, pi's loop would go on to the queued messages with the signal already aborted.
-		if (isAborted && ctx.hasPendingMessages()) return { ...reply, content: [], stopReason: "aborted" };
+		this.#enter({ kind: "decided", leftovers, way: hasRow ? "settle" : "turn" });
 		return hasRow ? cancelledCall(reply) : placeholder(reply, leftovers.kept);
 	}
 
@@ -249,43 +268,42 @@ export class Turn {
 	}
 
 	#explain(step: Stop): string[] {
-		return this.request.journal.explainStop(
+		return this.driver.journal.explainStop(
 			step,
-			this.request.target,
+			this.driver.target,
 			this.#shared.models.chain(this.#selection.primary).length > 0,
 		);
 	}
 
 	async #close(outcome: "gave_up" | "cancelled"): Promise<void> {
 		const { ctx, settings } = this.#session;
-		const { journal } = this.request;
-		if (outcome === "gave_up" && settings.exitCodes) exitWith(this.#session, journal.exitStatus());
-		// pi would go on to each queued message, and lose it to the same dead model.
-		if (outcome === "gave_up" && HOST_CAN_RECOVER && journal.doomsFollowUps() && ctx.hasPendingMessages()) ctx.abort();
-		this.#piRetriesMade = 0;
+		const { failures } = this.driver.attempts;
+		if (outcome === "gave_up" && settings.exitCodes) exitWith(this.#session, exitStatusFor(failures));
+		// pi would lose each queued message to the same dead model. After a refusal or a cut reply, it may well not.
+		const isDead = !["content_policy", "truncated"].includes(failures.at(-1)?.class ?? "");
+		if (outcome === "gave_up" && isDead && ctx.hasPendingMessages()) ctx.abort();
+		this.#handOver.reset();
 		this.#parts.drop();
-		await this.request.close(outcome);
+		await this.driver.close(outcome);
 	}
 
 	async #onTurnEnd(event: TurnEndEvent): Promise<BoundaryResult> {
-		const { ctx, safety } = this.#session;
+		const { ctx } = this.#session;
 		const state = this.#state;
 		if (state.kind === "with_pi") this.#state = { ...state, entryId: event.messageEntryId };
 		if (state.kind !== "decided") {
 			const goesOn = state.kind === "idle" && event.outcome === "completed" && !ctx.signal?.aborted;
 			await this.#noticeReselection();
 			if (goesOn && (event.toolResults.length > 0 || ctx.hasPendingMessages()))
-				await this.request.advance("choose", ctx.signal);
+				await this.driver.advance("choose", ctx.signal);
 			return { entries: [...event.entries, ...(state.kind === "with_pi" ? [] : this.#resumer.omissions(event))] };
 		}
 
 		const { way, leftovers } = state;
 		this.#state = { kind: "continuing", way };
 		// The failed reply is gone by now, so even a fault of ours must not keep the request from being sent again.
-		await this.request
-			.advance(way === "new_run" ? "choose" : "wait", ctx.signal)
-			.catch((error) => safety.fault(error, ctx));
-		const isCancelled = way !== "new_run" && ctx.signal?.aborted === true;
+		await this.driver.advance("wait", ctx.signal).catch((error) => this.#shared.safety.fault(error, ctx));
+		const isCancelled = ctx.signal?.aborted === true;
 		const earlier = event.context.contextEntries.filter(({ sourceEntry }) => sourceEntry.id !== event.messageEntryId);
 		const edits = editsFor(event.messageEntryId, isCancelled ? { kept: leftovers.kept } : leftovers, earlier);
 		const entries = [...event.entries, ...edits, ...(isCancelled ? this.#resumer.omissions(event) : [])];
@@ -298,15 +316,15 @@ export class Turn {
 		if (state.kind !== "with_pi" || !state.entryId) return { entries };
 
 		const { setback, message, entryId } = state;
-		const step = await this.request.recordFailure({ ...setback, endedAtMs: Date.now() }, false);
+		const step = await this.driver.recordFailure({ ...setback, endedAtMs: Date.now() }, false);
 		if (step.action === "stop" || step.action === "hand_over") {
 			this.#session.output.notice(this.#explain({ skipped: [], ...step, action: "stop" }).join("\n"), "warning");
 			await this.#close("gave_up");
 			// pi may have omitted the reply already; without it, `-p` would print nothing and exit with 0.
 			return { entries: [...entries, ...editsFor(entryId, { kept: message.content })] };
 		}
-		// There is no live abort signal here, so Esc could not end a wait. It is served before the request.
-		await this.request.advance("choose", undefined);
+		// There is no live abort signal here, so Esc could not end a wait. It is served before the driver.
+		await this.driver.advance("choose", undefined);
 		return { entries: [...entries, ...editsFor(entryId, this.#leftovers(setback, step, message))], continue: true };
 	}
 

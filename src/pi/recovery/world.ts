@@ -50,7 +50,7 @@ export class SessionWorld {
 		const [session, store] = [this.#session, this.#store];
 		return {
 			get store() {
-				return session.isRouted ? NO_STORE : store;
+				return session.whyLeftToPi ? NO_STORE : store;
 			},
 			trackRecord: this.#trackRecord,
 			pollMs: POLL_MS,

@@ -66,3 +66,7 @@ function repeatsIn(entries: TurnEndEvent["context"]["contextEntries"]): string[]
 export function withRepliesBeforeNudges(messages: Messages): Messages {
 	return messages.some(isNudge) ? (withRepliesBefore(messages, isNudge) as Messages) : messages;
 }
+
+export function endsInNudge(messages: Messages): boolean {
+	return isNudge(messages.findLast(({ role }) => role !== "system"));
+}

@@ -1,31 +1,19 @@
 // pi sends a request only for a message. An empty one, which the model never sees, makes it send one with none.
-import type {
-	ContextEvent,
-	ExtensionAPI,
-	ExtensionContext,
-	SessionBoundaryDraft,
-	TurnEndEvent,
-} from "@earendil-works/pi-coding-agent";
-import type { QueuedInput, QueueMirror } from "./queue-mirror.ts";
+import type { ContextEvent, ExtensionAPI, SessionBoundaryDraft, TurnEndEvent } from "@earendil-works/pi-coding-agent";
+import type { QueueMirror } from "./queue-mirror.ts";
 
 export const RESUME_MESSAGE = "resilience.resume";
 
 type Messages = ContextEvent["messages"];
 
-interface Host {
-	pi: ExtensionAPI;
-	ctx: ExtensionContext;
-	queue: QueueMirror;
-}
-
 export class Resumer {
-	readonly #host: Host;
+	readonly #pi: ExtensionAPI;
+	readonly #queue: QueueMirror;
 	#marker: "none" | "starting" | "in_context" = "none";
-	/** What pi's TUI has moved from its queues to the editor, and what the editor held before. */
-	#displaced: { inputs: readonly QueuedInput[]; draft: string } | undefined;
 
-	constructor(host: Host) {
-		this.#host = host;
+	constructor(pi: ExtensionAPI, queue: QueueMirror) {
+		this.#pi = pi;
+		this.#queue = queue;
 	}
 
 	get isPending(): boolean {
@@ -37,30 +25,14 @@ export class Resumer {
 		return this.#marker === "starting";
 	}
 
-	/** Ends the run in order to end its request. In the TUI that empties the queues, which `startRun` undoes. */
-	abortRun(): void {
-		const { ctx, queue } = this.#host;
-		const before = { inputs: queue.inputs, draft: ctx.ui.getEditorText() };
-		ctx.abort();
-		this.#displaced = ctx.hasPendingMessages() || before.inputs.length === 0 ? undefined : before;
-	}
-
 	/** Starts a run from the idle state. */
-	startRun(followsAbort: boolean): void {
-		if (!followsAbort) this.#displaced = undefined;
-		if (this.#displaced) this.#host.ctx.ui.setEditorText(this.#displaced.draft);
+	startRun(): void {
 		this.#marker = "starting";
-		this.#host.pi.sendMessage({ customType: RESUME_MESSAGE, content: [], display: false }, { triggerTurn: true });
+		this.#pi.sendMessage({ customType: RESUME_MESSAGE, content: [], display: false }, { triggerTurn: true });
 	}
 
 	onTurnStart(): void {
-		const inputs = this.isStarting ? (this.#displaced?.inputs ?? []) : [];
 		if (this.isStarting) this.#marker = "in_context";
-		for (const { text, images = [], streamingBehavior } of inputs) {
-			const options = { deliverAs: streamingBehavior, expandPromptTemplates: true };
-			this.#host.pi.sendUserMessage([{ type: "text", text }, ...images], options);
-		}
-		this.#displaced = undefined;
 	}
 
 	/**
@@ -68,11 +40,10 @@ export class Resumer {
 	 * own does that job already, and ours would be left over behind it.
 	 */
 	getAheadOfFollowUps({ context }: TurnEndEvent): void {
-		const { pi, queue } = this.#host;
-		const kinds = queue.inputs.map(({ streamingBehavior }) => streamingBehavior);
+		const { kinds } = this.#queue;
 		if (context.pendingMessages[0]?.role !== "user" || !kinds.includes("followUp") || kinds.includes("steer")) return;
 		this.#marker = "in_context";
-		pi.sendMessage({ customType: RESUME_MESSAGE, content: [], display: false }, { deliverAs: "steer" });
+		this.#pi.sendMessage({ customType: RESUME_MESSAGE, content: [], display: false }, { deliverAs: "steer" });
 	}
 
 	/** An empty assistant message is a placeholder that a killed pi left behind. */

@@ -9,9 +9,9 @@ import { Menu } from "./menu.ts";
 
 export async function openMenu(services: Services, ctx: ExtensionContext): Promise<undefined> {
 	const { session, selection, models } = services;
-	const settingsProblems = await session.config.load();
+	const settingsProblems = session.config.load();
 	const packages = loadedPackages(session.pi);
-	const { agents, problems } = discoverAgents(packages, (await session.trust()) === "trusted" ? ctx.cwd : undefined);
+	const { agents, problems } = discoverAgents(packages, session.trust() === "trusted" ? ctx.cwd : undefined);
 	const settings = subagentSettings(session.hostSettings());
 
 	const isOn = session.settings.enabled && session.fallbackEnabled;

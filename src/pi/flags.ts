@@ -1,0 +1,22 @@
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { type Flags, splitList } from "../config/config.ts";
+
+export function registerFlags(pi: ExtensionAPI): void {
+	pi.registerFlag("fallback", {
+		type: "string",
+		description: "Models to fall back to in this run, separated by commas",
+	});
+	pi.registerFlag("keep-trying", { type: "string", description: "How long to keep trying a request, such as 8h" });
+	pi.registerFlag("no-resilience", { type: "boolean", description: "Turn pi-resilience off for this run" });
+	pi.registerFlag("resilience-debug", { type: "boolean", description: "Log pi-resilience's decisions" });
+}
+
+export function readFlags(pi: ExtensionAPI): Flags {
+	const [fallback, keepTrying] = [pi.getFlag("fallback"), pi.getFlag("keep-trying")];
+	return {
+		fallback: typeof fallback === "string" ? splitList(fallback) : undefined,
+		keepTrying: typeof keepTrying === "string" ? keepTrying : undefined,
+		disabled: pi.getFlag("no-resilience") === true,
+		debug: pi.getFlag("resilience-debug") === true,
+	};
+}

@@ -1,0 +1,85 @@
+import type { AssistantMessage } from "@earendil-works/pi-ai";
+import { Attempt } from "../attempt/attempt.ts";
+import { relayOf } from "../attempt/send.ts";
+import { claimSession, claimSignal, noteBypass, wrapProvider } from "../attempt/wrapper.ts";
+import type { Session } from "../session.ts";
+import type { Driver } from "./driver.ts";
+
+const NOTABLE_SILENCE_MS = 60_000;
+
+/** The request that pi sends for a turn, and those that it sends beside it to keep the cache warm. */
+export class Outgoing {
+	/** Present while it is under way. */
+	attempt: Attempt | undefined;
+	readonly #session: Session;
+	readonly #driver: Driver;
+	#releaseSession: (() => void) | undefined;
+
+	constructor(session: Session, driver: Driver) {
+		this.#session = session;
+		this.#driver = driver;
+	}
+
+	/** The attempt, if no wrapper has seen it: a virtual model's, or one that another extension has taken. */
+	get bypassing(): Attempt | undefined {
+		return this.attempt?.call ? undefined : this.attempt;
+	}
+
+	/** Has the request that pi is about to send pass through the attempt. */
+	claim(attempt: Attempt): void {
+		const { ctx, output, whyLeftToPi } = this.#session;
+		const { model, signal, modelRegistry: registry } = ctx;
+		const sessionId = ctx.sessionManager.getSessionId();
+		this.attempt?.finish();
+		this.attempt = attempt;
+		this.#session.debug(() => `active for provider ${attempt.target.provider}, model ${attempt.target.model}`);
+		if (ctx.mode === "tui") this.#showSilence(attempt);
+		attempt.ended.signal.addEventListener("abort", () => {
+			const { interruption, call } = attempt;
+			if (call || interruption?.kind !== "failure" || interruption.failure.class !== "stalled") return;
+			output.notice(`Ended the run: ${interruption.failure.reason}. Resume with /retry now.`, "warning");
+			ctx.abort();
+		});
+		if (!model || !signal || whyLeftToPi) return;
+		wrapProvider(registry, model);
+		attempt.whenOver(claimSignal(signal, relayOf(attempt, registry), sessionId));
+		this.#releaseSession = claimSession(sessionId, (call, send) => {
+			const target = this.#driver.targetFor(call.model);
+			const beside = new Attempt({ target, edits: this.#driver.editsFor(target) });
+			const stream = relayOf(beside, registry)(call, send);
+			void stream.result().then(() => beside.finish());
+			return stream;
+		});
+	}
+
+	/** The attempt that led to this reply. A request can fail before it has one, as when a router throws. */
+	finish(reply: AssistantMessage): Attempt {
+		const attempt = this.attempt ?? new Attempt({ target: this.#driver.target });
+		this.attempt = undefined;
+		attempt.finish();
+		if (attempt.call) return attempt;
+		noteBypass(attempt.target.provider);
+		// It was sent whatever we wanted, and its answer stands.
+		if (reply.stopReason !== "error") attempt.interruption = undefined;
+		return attempt;
+	}
+
+	close(): void {
+		this.attempt?.finish();
+		this.attempt = undefined;
+		this.#releaseSession?.();
+	}
+
+	#showSilence(attempt: Attempt): void {
+		let isShown = false;
+		const show = (text: string | undefined): void => {
+			if (text || isShown) this.#session.ctx.ui.setWorkingMessage(text);
+			isShown = text !== undefined;
+		};
+		attempt.onSilence = (silentMs) => {
+			const [minutes, seconds] = [Math.floor(silentMs / 60_000), Math.floor(silentMs / 1000) % 60];
+			show(silentMs < NOTABLE_SILENCE_MS ? undefined : `Silent for ${minutes}m ${seconds}s · /fallback next`);
+		};
+		attempt.whenOver(() => show(undefined));
+	}
+}
