@@ -24,8 +24,8 @@ function useHost(version: string) {
 	return (setup) => open({ host, extensions: [extension], ...setup });
 }
 
-describe("pi 0.80.10", () => {
-	const openOnHost = useHost("0.80.10");
+describe.each(["0.80.2", "0.80.10"])("pi %s", (version) => {
+	const openOnHost = useHost(version);
 
 	test("pi's loop retries with our help, after one notice", async () => {
 		const pi = await openOnHost({ models: { prime: [http2, throttle(), done] } });

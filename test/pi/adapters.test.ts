@@ -1,7 +1,7 @@
 import { once } from "node:events";
-import { crc32 } from "node:zlib";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { WebSocketServer } from "ws";
+import { awsFrame } from "../../harness/protocols.ts";
 import { done, shell, throttle } from "../../harness/replies.ts";
 import { until } from "../../harness/until.ts";
 import { expectDone, expectFailure, nextOf, open } from "../support.ts";
@@ -16,20 +16,6 @@ const events = (...frames) => ({
 	},
 	headers: { "content-type": "text/event-stream" },
 });
-
-/** One message of AWS's binary event stream. */
-function awsFrame(headers, payload) {
-	const u32 = (value) => Buffer.from(new Uint32Array([value]).buffer).reverse();
-	const head = Buffer.concat(
-		Object.entries(headers).map(([name, value]) =>
-			Buffer.from([name.length, ...Buffer.from(name), 7, 0, value.length, ...Buffer.from(value)]),
-		),
-	);
-	const body = Buffer.from(JSON.stringify(payload));
-	const prelude = Buffer.concat([u32(head.length + body.length + 16), u32(head.length)]);
-	const message = Buffer.concat([prelude, u32(crc32(prelude)), head, body]);
-	return Buffer.concat([message, u32(crc32(message))]);
-}
 
 const openAiThrottle = json(429, {
 	error: { code: "rate_limit_exceeded", message: "Limit reached. Try again in 2s, or see billing." },

@@ -169,7 +169,7 @@ test("declining the offer gives up, rings the bell and hands a follow-up back to
 	expect(pi.asked).toEqual(["prime"]);
 });
 
-test("where no wrapper ends the request, the queue and the draft survive a loop", async () => {
+test("the queue and the draft survive a loop", async () => {
 	const first = held({ thinking: "Let me check again. ".repeat(1500), ending: "hang" });
 	const pi = await open({ models: { anchor: [first.reply, done] } });
 	const screen = await pi.tui({ model: "cove/anchor" });

@@ -1,0 +1,84 @@
+import { describe, expect, onTestFinished, test } from "vitest";
+import { noisePng } from "../../harness/png.ts";
+import { PROTOCOLS, serveProtocol } from "../../harness/protocols.ts";
+import { DONE } from "../../harness/replies.ts";
+import { expectDone, open } from "../support.ts";
+
+const done = { text: DONE };
+const spent = { status: 429, code: "usage_limit_reached", message: "The usage limit has been reached" };
+const AWS = { AWS_REGION: "us-east-1", AWS_MAX_ATTEMPTS: "1", AWS_EC2_METADATA_DISABLED: "true" };
+
+async function openOn(protocol, script, { resilience = {}, files = {}, provider = "wire", entry = {}, env = {} } = {}) {
+	const { api, via, key = String } = protocol;
+	const server = await serveProtocol(protocol, script);
+	onTestFinished(server.stop);
+	const accounts = { [provider]: { work: { apiKey: key("second-key") } } };
+	const settings = api.includes("codex") && via !== "websocket" ? { transport: "sse" } : {};
+	const pi = await open({ settings, resilience: { accounts, ...resilience }, files });
+	const models = [{ id: "model", reasoning: true, input: ["text", "image"], maxTokens: 32_000 }];
+	pi.write("agent/models.json", {
+		providers: {
+			[provider]: { api, apiKey: key("first-key"), baseUrl: server.url, models, ...protocol.provider, ...entry },
+		},
+	});
+	const print = (prompts = "Go.") => pi.print(prompts, { model: `${provider}/model`, env: { ...AWS, ...env } });
+	return { pi, print, heard: server.heard };
+}
+
+const inOrder = (moves) => (_request, heard) => moves[heard.length - 1] ?? done;
+
+describe.each(Object.entries(PROTOCOLS))("on %s", (_name, protocol) => {
+	test("a stated wait, a bad image, an outage, a stall, a cut, a blank and a spent account are survived", async () => {
+		const [sound, bad] = [noisePng(1), noisePng(2)];
+		const moves = [
+			{ status: 429, message: "Slow down", headers: { "retry-after": "1" } },
+			{ status: 400, message: "Could not process image" },
+			{ status: 503, message: "Overloaded" },
+			{ text: "Hal", ending: "hang" },
+			{ text: "Hal", ending: "cut" },
+			{ text: "" },
+			{ ...spent, headers: { "retry-after": "7200" } },
+		];
+		const { pi, print, heard } = await openOn(protocol, inOrder(moves), {
+			resilience: { stall: { timeoutMs: 2500 } },
+			files: { "project/a.png": sound, "project/b.png": bad },
+		});
+		expectDone(await print(["@a.png", "@b.png", "Go."]));
+		const classes = ["rate_limit", "invalid_request", "transient", "stalled", "transient", "empty", "quota"];
+		expect(pi.stored("resilience.attempt").map((one) => one.class)).toEqual(classes);
+		expect(heard[1].atMs - heard[0].atMs).toBeGreaterThanOrEqual(1000);
+		const { body, headers } = heard.at(-1);
+		expect([sound.toString("base64"), bad.toString("base64"), '"Hal"'].map((part) => body.includes(part))).toEqual([
+			true,
+			false,
+			false,
+		]);
+		expect([headers.includes("first-key"), headers.includes("second-key")]).toEqual([false, true]);
+	});
+});
+
+test("on Codex's WebSocket, a socket that has reached its age limit is no rejection", async () => {
+	const tooOld = { status: 400, code: "websocket_connection_limit_reached", message: "Connection limit reached." };
+	const { pi, print } = await openOn(PROTOCOLS["Codex on a WebSocket"], inOrder([tooOld, tooOld, tooOld, tooOld]));
+	expectDone(await print());
+	expect(pi.stored("resilience.attempt").filter((one) => one.class !== "transient")).toEqual([]);
+});
+
+test("Cloudflare's gateway gets the second account's key in its own header, and in no other", async () => {
+	const env = { CLOUDFLARE_ACCOUNT_ID: "a", CLOUDFLARE_GATEWAY_ID: "g" };
+	const { print, heard } = await openOn(PROTOCOLS["chat completions"], inOrder([spent]), {
+		provider: "cloudflare-ai-gateway",
+		env,
+	});
+	expectDone(await print());
+	const carrying = Object.entries(JSON.parse(heard[1].headers)).filter(([, value]) => /-key/.test(value));
+	expect(carrying).toEqual([["cf-aig-authorization", "Bearer second-key"]]);
+});
+
+test("Copilot is told that a nudge is the agent's request", async () => {
+	const { print, heard } = await openOn(PROTOCOLS.Anthropic, inOrder([{ text: "" }, { text: "" }]), {
+		provider: "github-copilot",
+	});
+	expectDone(await print());
+	expect(heard.map(({ headers }) => JSON.parse(headers)["x-initiator"])).toEqual(["user", "user", "agent"]);
+});
