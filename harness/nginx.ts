@@ -10,7 +10,7 @@ const TEMP_PATHS = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
 export async function nginxBefore(
 	sandbox: Sandbox,
 	directives: string,
-	{ rate = "12r/m", upstream = sandbox.provider.url } = {},
+	{ rate = "12r/m", upstream = sandbox.provider.url, more = "" } = {},
 ): Promise<Daemon> {
 	const port = await freePort();
 	sandbox.write(
@@ -25,12 +25,23 @@ export async function nginxBefore(
 			server {
 				listen 127.0.0.1:${port};
 				location / { proxy_pass ${upstream}; proxy_http_version 1.1; proxy_buffering off; ${directives} }
+				${more}
 			}
 		}`,
 	);
 	const nginx = new Daemon("nginx", port, ["-p", sandbox.path("nginx"), "-c", "nginx.conf", "-e", "stderr"]);
 	sandbox.sendTo(nginx.url);
 	return sandbox.own(nginx).start();
+}
+
+/** `$request_body` is empty until the body has been read, so the rule runs on a second pass, after a first that leads nowhere. */
+export function nginxBlocking(sandbox: Sandbox, text: string): Promise<Daemon> {
+	const directives = "client_body_buffer_size 1m; error_page 502 = @judge;";
+	const more = `location @judge {
+			if ($request_body ~ "${text}") { return 403; }
+			proxy_pass ${sandbox.provider.url}; proxy_http_version 1.1; proxy_buffering off;
+		}`;
+	return nginxBefore(sandbox, directives, { more, upstream: `http://unix:${sandbox.path("nginx/none")}:` });
 }
 
 /** Each response that nginx has finished. */

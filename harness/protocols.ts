@@ -8,7 +8,7 @@ import { crc32, zstdDecompressSync } from "node:zlib";
 import { WebSocketServer } from "ws";
 
 export type Move =
-	| { text: string; ending?: "cut" | "hang" }
+	| { text: string; ending?: "cut" | "hang" | "left open" }
 	| { status: number; message: string; code?: string; headers?: Record<string, string> };
 
 export interface Heard {
@@ -136,7 +136,7 @@ export async function serveProtocol(
 	const framesOf = ({ text, ending }: { text: string; ending?: string }): Frame[] =>
 		protocol
 			.frames(text)
-			.slice(0, ending ? 1 : 2)
+			.slice(0, ending === "cut" || ending === "hang" ? 1 : 2)
 			.flat();
 
 	async function onRequest(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -152,7 +152,7 @@ export async function serveProtocol(
 		}
 		response.writeHead(200, { "content-type": "text/event-stream" });
 		for (const frame of framesOf(move)) response.write(encoded(frame));
-		if (move.ending !== "hang") response.end();
+		if (move.ending === undefined || move.ending === "cut") response.end();
 	}
 
 	const server = protocol.via === "http2" ? createHttp2Server(onRequest as never) : createServer(onRequest);

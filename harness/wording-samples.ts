@@ -22,6 +22,9 @@ export const WORDING_SAMPLES: Record<Idea, IdeaSamples> = {
 		"content_policy",
 		`400 The prompt triggered our content management policy | 400 The prompt triggered a retry policy
 		400 The safety system has blocked this | 503 The safety system is starting
+		The model can't help with this; start anew | We can help with this error
+		Its safeguards have flagged this turn | The safeguards page has moved
+		The candidate got blocked; cause: RECITATION | The recitation tool is unknown
 		400 Your input was flagged | 400 The flagged field is unknown
 		400 Output may hold inappropriate content | 400 Header names are case sensitive
 		400 We limit this for safety reasons | 400 We limit this for other reasons

@@ -5,7 +5,7 @@ import { registerFlags } from "./pi/flags.ts";
 import { registerHooks } from "./pi/hooks.ts";
 import { IS_OLD_HOST, NEEDS_NEWER_PI, registerOldHost } from "./pi/old-host.ts";
 import { Session } from "./pi/session.ts";
-import { registerBurstLine } from "./ui/burst-line.ts";
+import { registerEventLines } from "./ui/event-lines.ts";
 
 const HANDSHAKE = "resilience:hello";
 
@@ -26,7 +26,7 @@ export function register(pi: ExtensionAPI, entry: string): void {
 	const guard = new FaultGuard(pi, Session);
 	registerHooks(guard);
 	registerCommands(pi, guard);
-	registerBurstLine(pi);
+	registerEventLines(pi);
 }
 
 /** Two copies would count each failure twice. The same file asking again is a reload, and not a copy. */

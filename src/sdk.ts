@@ -9,7 +9,7 @@ export interface Sdk {
 const sdk: Sdk = Reflect.get(globalThis, Symbol.for("pi-resilience.sdk"));
 
 export const { Value } = sdk;
-export const { isContextOverflow, isRecoverableLength, isRetryableAssistantError, lazyStream } = sdk.ai;
+export const { calculateCost, isContextOverflow, isRecoverableLength, isRetryableAssistantError, lazyStream } = sdk.ai;
 export const { fuzzyFilter, Input, matchesKey, Text, truncateToWidth, visibleWidth, wrapTextWithAnsi } = sdk.tui;
 export const {
 	CONFIG_DIR_NAME,

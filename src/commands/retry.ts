@@ -2,12 +2,12 @@ import type { ExtensionCommandContext, SessionEntry } from "@earendil-works/pi-c
 import { Attempts } from "../core/attempts.ts";
 import { excerptOf } from "../core/failure/redact.ts";
 import { earliest, labelOf } from "../core/policy/candidates.ts";
-import { rejectionOf, repairsFor } from "../core/repair/repairs.ts";
+import { describe, rejectionOf, repairsFor } from "../core/repair/repairs.ts";
 import { keyOf, type Target, targetOf } from "../core/target.ts";
 import { planHandOver } from "../pi/recovery/hand-over.ts";
 import type { Services } from "../pi/services.ts";
 import { dataOf } from "../report/entries.ts";
-import { describeStep, duration } from "../report/phrases.ts";
+import { describeStep, duration, plural } from "../report/phrases.ts";
 import { report } from "./report.ts";
 import { filesInForce, offNote, reload, switchRetry } from "./settings.ts";
 import { statsTable } from "./stats.ts";
@@ -22,6 +22,7 @@ export const RETRY_ACTIONS: Actions<"retry"> = {
 	test,
 	now: (services, _argument, ctx) => (services.waiter.skip() ? undefined : resume(services, ctx)),
 	wait: waitForReset,
+	retest,
 	stats: ({ session }) => statsTable(session.ctx.sessionManager.getEntries()),
 	report,
 };
@@ -45,11 +46,18 @@ function status(services: Services): string {
 		firstTokenMs > 0 && `Wait for a first token: up to ${duration(firstTokenMs)}.`,
 		`Patterns: ${settings.retry.patterns.map((pattern) => `/${pattern}/`).join(", ") || "none"}`,
 		URL.canParse(settings.store.url) && `Store: ${new URL(settings.store.url).host}`,
+		...services.cures.inForce().map((cure) => `Repair for ${cure.scope}: ${describe(cure).description}`),
 		filesInForce(services),
 		settings.debug && `Debug log: ${output.logDestination}`,
 		waiter.status && `Waiting: ${waiter.status}`,
 	];
 	return lines.filter(Boolean).join("\n");
+}
+
+function retest({ cures }: Services): string {
+	const { length } = cures.inForce();
+	cures.retest();
+	return `Dropped ${plural(length, "repair")}. Any that is still needed will be made again.`;
 }
 
 async function test(services: Services, errorMessage: string): Promise<string> {

@@ -18,6 +18,7 @@ export const SUBCOMMANDS = {
 		test: "Show what would happen for the error text that follows",
 		now: "End the wait, or resume a run that failed",
 		wait: "Wait for the earliest reset, then resume",
+		retest: "Drop this session's repairs, so that each is tested again",
 		stats: "Show this session's failures and recoveries by model",
 		report: "List all sessions that met a failure: [2h] [json]",
 	},

@@ -66,7 +66,8 @@ function needsTrust({ keys, value }: Assignment, settings: Settings): boolean {
 	if (section === "pace" || key === "firstTokenMs" || key === "chain" || key === "byModel" || key === "agents")
 		return true;
 	const current = valueAt(settings, keys);
-	if (keys.at(-1) === "enabled" || section === "guards") return value === true && current === false;
+	if (keys.at(-1) === "enabled" || key === "onRefusal" || section === "guards")
+		return value === true && current === false;
 	if (typeof value !== "number" || typeof current !== "number") return false;
 	const size = (amount: number): number => (key === "timeoutMs" && amount === 0 ? Number.POSITIVE_INFINITY : amount);
 	return size(value) > size(current);

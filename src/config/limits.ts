@@ -67,6 +67,7 @@ export function limitsFrom({ settings, host, piRetries, isSet }: LimitSources): 
 		patienceMs: settings.fallback.patienceMs,
 		quotaPatienceMs,
 		maxFallbacks: settings.fallback.maxRetriesPerTurn,
+		leavesOnRefusal: settings.fallback.onRefusal,
 		quotaMaxWaitMs: Math.max(settings.quota.maxWaitMs, quotaPatienceMs),
 		keepTryingMs: forErrors(settings.retry.keepTryingMs),
 		offlineMs: unlessBudgeted(OFFLINE_MS),

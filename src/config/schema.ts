@@ -94,6 +94,7 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 		patienceMs: duration("How long to wait out rate limits before switching. Once set, it covers a quota's reset too."),
 		maxSpendUsd: { type: "number", minimum: 0, description: "The most that one session may spend on fallbacks." },
 		returnToPrimary: flag("Goes back to the primary, or an earlier fallback, when its cooldown ends."),
+		onRefusal: flag("Takes a prompt that a model or its filter refuses to the chain."),
 		byModel: table(chain("The chain for this primary."), "Chains by primary, keyed `provider/id` or `provider/*`."),
 		agents: table(chain("The chain for this subagent."), "Chains by the name of a subagent."),
 	}),
@@ -109,7 +110,7 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 		}),
 		"Request limits shared by all pi processes, keyed `provider` or `provider/id`.",
 	),
-	repair: section(repair, { enabled: flag("Mends a request that the provider rejects for a cause that it names.") }),
+	repair: section(repair, { enabled: flag("Finds why a provider rejects a request, and mends it.") }),
 	guards: section(guards, {
 		limitNotice: flag("Takes a limit notice that comes as the model's text for an error."),
 		standIn: flag("Takes a gateway's stand-in for empty content for an empty reply."),

@@ -30,6 +30,7 @@ export interface Settings {
 		patienceMs: number;
 		maxSpendUsd: number;
 		returnToPrimary: boolean;
+		onRefusal: boolean;
 		byModel: Record<string, string[]>;
 		agents: Record<string, string[]>;
 	};
@@ -51,7 +52,7 @@ export type ExportedSettings = Optional<
 	"exitCodes" | "repair" | "guards" | "accounts" | "alert" | "store"
 > & {
 	retry: Optional<Settings["retry"], "keepTryingMs">;
-	fallback: Optional<Settings["fallback"], "maxSpendUsd">;
+	fallback: Optional<Settings["fallback"], "maxSpendUsd" | "onRefusal">;
 	stall: Optional<Settings["stall"], "firstTokenMs">;
 };
 
@@ -78,6 +79,7 @@ export const DEFAULT_SETTINGS: Settings = {
 		patienceMs: 10_000,
 		maxSpendUsd: Number.POSITIVE_INFINITY,
 		returnToPrimary: true,
+		onRefusal: false,
 		byModel: {},
 		agents: {},
 	},

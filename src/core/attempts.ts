@@ -52,7 +52,7 @@ export interface Failed extends Sent {
 export type Stage = "choose" | "wait" | "send";
 
 /** What the caller does for the steps that come before a request. */
-export interface Driver {
+export interface Steps {
 	/** Makes the step's model the active one. Returns false if that fails. */
 	move(step: Switch, isRequestAtFault: boolean): Promise<boolean>;
 	/** Returns false if the user cancels. */
@@ -82,8 +82,14 @@ export class Attempts {
 			.map(({ last }) => last);
 	}
 
-	hasMet(target: Target, failureClass: FailureClass): boolean {
-		return this.#burst[keyOf(target)]?.failures[failureClass] !== undefined;
+	timesMet(target: Target, failureClass: FailureClass): number {
+		return this.#burst[keyOf(target)]?.failures[failureClass] ?? 0;
+	}
+
+	/** Gives a target that was left for another one more turn. */
+	reconsider(target: Target): void {
+		const { [keyOf(target)]: _tries, ...others } = this.#burst;
+		this.#burst = others;
 	}
 
 	/** Present while the request under way holds a permit that lapses unless it is renewed. */
@@ -107,7 +113,7 @@ export class Attempts {
 	}
 
 	/** The one loop. It takes steps until the request has reached `stage`; nothing means that it was cancelled. */
-	async advance(stage: Stage, driver: Driver): Promise<Send | Stop | undefined> {
+	async advance(stage: Stage, driver: Steps): Promise<Send | Stop | undefined> {
 		for (;;) {
 			const step = await this.#next(stage);
 			if (step.action === "send" || step.action === "stop") return step;

@@ -3,6 +3,7 @@
 export interface Block {
 	type: string;
 	text?: string;
+	textSignature?: string;
 	/** Of an image. */
 	data?: string;
 	mimeType?: string;
@@ -16,6 +17,11 @@ export interface Block {
 	thoughtSignature?: string;
 }
 
+export interface Tool {
+	name: string;
+	parameters: object;
+}
+
 export interface Message {
 	role: string;
 	content?: string | readonly Block[];
@@ -27,6 +33,10 @@ export interface Message {
 	errorMessage?: string;
 	/** Of a tool's result. */
 	toolCallId?: string;
+	toolName?: string;
+	/** Of a system message. */
+	toolsAdded?: readonly Tool[];
+	toolsRemoved?: readonly { name: string }[];
 }
 
 export function blocksOf({ content = [] }: Message): readonly Block[] {
@@ -41,6 +51,23 @@ export function textOf(message: Message): string {
 
 export function callsOf(message: Message): Block[] {
 	return blocksOf(message).filter(({ type }) => type === "toolCall");
+}
+
+/** The tools that the system messages leave in force. */
+export function toolsOf(history: readonly Message[]): Tool[] {
+	const tools = new Map<string, Tool>();
+	for (const { toolsRemoved = [], toolsAdded = [] } of history) {
+		for (const { name } of toolsRemoved) tools.delete(name);
+		for (const tool of toolsAdded) tools.set(tool.name, tool);
+	}
+	return [...tools.values()];
+}
+
+/** Changes the blocks of a message, and gives the message itself if none has changed. */
+export function withBlocks(message: Message, change: (block: Block) => Block): Message {
+	const blocks = blocksOf(message);
+	const content = blocks.map(change);
+	return content.every((block, at) => block === blocks[at]) ? message : { ...message, content };
 }
 
 /** pi leaves a failed reply out of every request. */

@@ -42,7 +42,24 @@ export interface RouteEntry {
 	thinkingLevel?: ThinkingLevel;
 }
 
+/** Something that was changed or doubted, in one line. */
+export interface NoteEntry {
+	version: 1;
+	kind: "repair" | "size" | "doubt" | "switch";
+	model: string;
+	line: string;
+	details: string[];
+	/** Notices were off. */
+	isQuiet?: true;
+}
+
+/** What an attempt names as its repair while the cause is being looked for. */
+export const DIAGNOSIS = "diagnosis";
+
 export interface Entries {
+	"resilience.note": NoteEntry;
+	/** The repairs and limits before it no longer hold. */
+	"resilience.retest": { version: 1 };
 	"resilience.attempt": AttemptEntry;
 	"resilience.burst": BurstEntry;
 	"resilience.route": RouteEntry;
@@ -61,4 +78,8 @@ export function dataOf<Type extends keyof Entries>(
 	if (entry?.type !== "custom" || entry.customType !== type) return undefined;
 	const data = entry.data as Entries[Type] | undefined;
 	return data?.version === 1 ? data : undefined;
+}
+
+export function sinceRetest(entries: readonly SessionEntry[]): SessionEntry[] {
+	return entries.slice(entries.findLastIndex((entry) => dataOf(entry, "resilience.retest")) + 1);
 }

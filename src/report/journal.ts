@@ -7,7 +7,7 @@ import { labelOf } from "../core/policy/candidates.ts";
 import { REOPENED, type StepAfterFailure, type Stop, type Switch, type Wait } from "../core/step.ts";
 import { keyOf, nameOf, type Target } from "../core/target.ts";
 import type { Alerts } from "./alerts.ts";
-import type { AttemptEntry, BurstEntry } from "./entries.ts";
+import { type AttemptEntry, type BurstEntry, DIAGNOSIS, type NoteEntry } from "./entries.ts";
 import { DECISION_CHANNEL, type DecisionEvent } from "./events.ts";
 import { causeInWords, messageIn, nextStepInWords } from "./giving-up.ts";
 import { type Output, oneLine } from "./output.ts";
@@ -35,6 +35,8 @@ export interface Incident {
 	failure: Failure;
 	error: string;
 	endedAtMs: number;
+	/** What a diagnosis that found no cure has shown. */
+	verdict?: string;
 }
 
 interface Host {
@@ -95,7 +97,12 @@ export class Journal {
 		const story = this.#story;
 		const key = `${keyOf(target)} ${failure.class}`;
 		story.tallies.set(key, { latest: incident, count: (story.tallies.get(key)?.count ?? 0) + 1 });
-		story.latest = incident;
+		story.latest = {
+			...incident,
+			verdict:
+				incident.verdict ??
+				(story.latest && keyOf(story.latest.target) === keyOf(target) ? story.latest.verdict : undefined),
+		};
 
 		const label = oneLine(`${this.#names.provider(target.provider)} ${causeOf(failure)} — ${nextStep(step)}`);
 		const [model, { account }, { rule, status, waitMs }] = [nameOf(target), target, failure];
@@ -124,11 +131,41 @@ export class Journal {
 		);
 
 		story.delay = { label, untilMs: "atMs" in step ? step.atMs : endedAtMs, showsClock: failure.class === "quota" };
-		if (repair) story.repairs.push(`Repaired for ${model}: ${step.reason}.`);
-		if (!settings.retry.notify) return;
-		if (repair) output.notice(oneLine(story.repairs.at(-1) ?? ""));
-		else if (step.action === "retry" || story.delay.untilMs > endedAtMs)
+		if (repair && repair !== DIAGNOSIS) story.repairs.push(`Tried for ${model}: ${step.reason}.`);
+		// A repair is said once a reply has proved it.
+		const isNews = !repair || (repair === DIAGNOSIS && !story.announced.has(label));
+		story.announced.add(label);
+		if (settings.retry.notify && isNews && (step.action === "retry" || story.delay.untilMs > endedAtMs))
 			output.progress(countdown(story.delay, endedAtMs));
+	}
+
+	describeProbe(target: Target, number: number): string {
+		return oneLine(`Asking ${this.#names.provider(target.provider)} what it rejects — test ${number}`);
+	}
+
+	/** Said once a good reply has proved them. */
+	announceCures(target: Target, cures: readonly { description: string; advice?: string }[]): void {
+		if (cures.length === 0) return;
+		const advice = cures.flatMap((cure) => (cure.advice ? `For good: ${cure.advice}` : []));
+		const line = `Repaired for ${nameOf(target)}: ${cures.map(({ description }) => description).join("; ")}.`;
+		this.note("repair", target, line, advice);
+	}
+
+	/** One line on the screen, in the transcript and in the report. */
+	note(kind: NoteEntry["kind"], target: Target, line: string, details: string[] = []): void {
+		const { pi, output, settings } = this.#host;
+		const isQuiet = !settings[kind === "switch" ? "fallback" : "retry"].notify || undefined;
+		const entry: NoteEntry = {
+			version: 1,
+			kind,
+			model: nameOf(target),
+			line: oneLine(line),
+			details: details.map(oneLine),
+			isQuiet,
+		};
+		pi.appendEntry("resilience.note", entry);
+		this.#host.debug(() => [entry.line, ...entry.details].join(" "));
+		if (!isQuiet) output.beside([entry.line, ...entry.details].join(" "));
 	}
 
 	/** For a delay that the user has asked for. */
@@ -221,6 +258,7 @@ export class Journal {
 		const lines = [
 			causeInWords(failure, this.#names.provider(failed.provider)),
 			messageIn(error),
+			story.latest.verdict ?? "",
 			oneLine(
 				`Stopped: ${step.reason}.${tried.length > 0 ? ` Tried ${tried.join(", ")}.` : ""}${describeSkips(step.skipped)}`,
 			),

@@ -48,6 +48,11 @@ export class Output {
 		else this.progress(text);
 	}
 
+	/** For what the TUI shows as an entry of the transcript, and other modes do not. */
+	beside(text: string): void {
+		if (this.#ctx.mode !== "tui") this.notice(text);
+	}
+
 	warnOnce(problem: string): void {
 		if (this.#said.has(problem)) return;
 		this.#said.add(problem);

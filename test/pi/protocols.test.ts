@@ -55,6 +55,21 @@ describe.each(Object.entries(PROTOCOLS))("on %s", (_name, protocol) => {
 		]);
 		expect([headers.includes("first-key"), headers.includes("second-key")]).toEqual([false, true]);
 	});
+
+	test("a cap that is rejected without a word is found, and a stream that stays open is complete", async () => {
+		const isRejected = ({ body }) =>
+			protocol.api.includes("codex") ? body.includes('"include"') : /okens":32000/.test(body);
+		const ending = protocol.via ? undefined : "left open";
+		const script = (request) =>
+			isRejected(request)
+				? { status: 400, message: "No." }
+				: { ...done, ending: request.body.includes("Go.") ? ending : undefined };
+		const { pi, print } = await openOn(protocol, script);
+		expectDone(await print());
+		expect(pi.stored("resilience.repair").map(({ edit }) => edit)).toEqual([
+			protocol.api.includes("codex") ? ["include"] : { maxTokens: 16_384 },
+		]);
+	});
 });
 
 test("on Codex's WebSocket, a socket that has reached its age limit is no rejection", async () => {

@@ -52,7 +52,9 @@ test("repairs combine on a fallback, and one that does not help is undone", asyn
 	]);
 	await pi.print(["Go.", "More."], { model: "acme/twin", args: ["--fallback", ""] });
 	const sent = pi.requests.filter(({ model }) => model === "twin").map(({ body }) => "store" in body);
-	expect(sent.filter(Boolean)).toHaveLength(2);
+	expect(sent.slice(0, 2)).toEqual([true, false]);
+	const turns = pi.requests.filter(({ model, body }) => model === "twin" && body.tools);
+	expect(turns.find(({ text }) => text.includes("More.")).body).toHaveProperty("store");
 });
 
 test("stale reasoning goes, and new reasoning stays", async () => {

@@ -41,9 +41,9 @@ test("a healthy run says nothing, stores nothing and writes no file of ours", as
 test.each([
 	["rate limit", throttle(), 101],
 	["overload", overload, 26],
-	["400 with no body", { raw: { status: 400, body: "" } }, 2],
+	["400 with no body", { raw: { status: 400, body: "" } }, 3],
 	["empty balance", noCredit, 1],
-	["bad request", badRequest, 1],
+	["bad request", badRequest, 3],
 	["forbidden retry", httpError(503, "Busy", { "x-should-retry": "false" }), 1],
 ])("%s: pi adds no retries to ours, and the error says what happened", async (_name, reply, requests) => {
 	const pi = await open({ models: { prime: reply } });

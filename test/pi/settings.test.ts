@@ -25,7 +25,7 @@ test.each([
 ])("%j turns fallback off", async (setup) => {
 	const pi = await open({ models: { prime: forbidden, spare: done }, ...setup });
 	expectFailure(await pi.print(), "Forbidden");
-	expect(pi.asked).toEqual(["prime"]);
+	expect(new Set(pi.asked)).toEqual(new Set(["prime"]));
 });
 
 test.each([
@@ -75,7 +75,7 @@ test("an untrusted project is ignored with one notice", async () => {
 	const pi = await open({ models: { prime: forbidden, spare: done }, files });
 	const result = await pi.print();
 	expect(occurrences(result.stderr, "not trusted")).toBe(1);
-	expect(pi.asked).toEqual(["prime"]);
+	expect(new Set(pi.asked)).toEqual(new Set(["prime"]));
 });
 
 test("a project that pi never asked about may lower a budget, but choose models only once really trusted", async () => {

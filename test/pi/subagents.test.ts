@@ -84,7 +84,7 @@ describe("the chain of a child", () => {
 	])("%s", async (_rule, file, fallback, expected) => {
 		const pi = await openFamily(name, [forbidden], { files: { "agent/agents/helper.md": file }, fallback });
 		await delegate(pi);
-		expect(childModels(pi)).toEqual(expected);
+		expect([...new Set(childModels(pi))]).toEqual(expected);
 	});
 
 	test.each([

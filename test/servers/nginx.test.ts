@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { freePort } from "../../harness/daemon.ts";
-import { accessLog, nginxBefore } from "../../harness/nginx.ts";
+import { accessLog, nginxBefore, nginxBlocking } from "../../harness/nginx.ts";
 import { noisePng } from "../../harness/png.ts";
 import { DONE, done } from "../../harness/replies.ts";
 import { until } from "../../harness/until.ts";
@@ -98,4 +98,13 @@ test("a restart in mid-stream loses nothing", async () => {
 	await rpc.settled();
 	expect((await rpc.send("get_last_assistant_text")).data.text).toBe(DONE);
 	expect(pi.requests[1].conversation).toEqual(pi.requests[0].conversation);
+});
+
+test("a run finishes behind a rule that blocks one string with a bare 403", async () => {
+	const prime = (request) => (resultsIn(request) > 0 ? done : shell("echo top-$((1+1))-secret"));
+	const pi = await open({ models: { prime }, settings: { retry: {} } });
+	await nginxBlocking(pi, "top-2-secret");
+	expectDone(await pi.print());
+	expect(accessLog(pi).map(({ status }) => status)).toContain(403);
+	expect(pi.requests.at(-1).text).toContain("withheld");
 });

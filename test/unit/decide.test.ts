@@ -113,12 +113,10 @@ describe("budgets", () => {
 		expect(play(unreachable, { hasAnswered: true, ...limited({ offlineMs: 0 }) })).toHaveLength(26);
 	});
 
-	test("a server that is loading is asked every second for two minutes before the chain is used", () => {
+	test("a server that is loading is asked every second, and keeps a healthy fallback waiting only for patienceMs", () => {
 		const steps = play(failure("transient", { trait: "loading" }), WITH_CHAIN);
-		const retries = steps.slice(
-			0,
-			steps.findIndex(({ action }) => action === "switch"),
-		);
+		expect(Math.floor(steps.find(({ action }) => action === "switch").atMs / 1000)).toBe(LIMITS.patienceMs / 1000);
+		const retries = play(failure("transient", { trait: "loading" })).filter(({ atMs }) => atMs <= 2 * MINUTE);
 		expect(retries.at(-1).atMs).toBe(2 * MINUTE);
 		expect(Math.max(...retries.map(({ delayMs }) => delayMs))).toBeLessThanOrEqual(1000);
 		expect(first(failure("transient", { trait: "loading", waitMs: 2 * MINUTE }), WITH_CHAIN).action).toBe("switch");

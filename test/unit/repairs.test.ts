@@ -1,7 +1,13 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { blocksOf, callsOf, textOf } from "../../src/core/message.ts";
-import { MAX_REPAIRS_PER_REQUEST, REPAIRS, Treatment } from "../../src/core/repair/repairs.ts";
+import {
+	describe as describeChange,
+	MAX_REPAIRS_PER_REQUEST,
+	REPAIRS,
+	Treatment,
+} from "../../src/core/repair/repairs.ts";
+import { plainSchema } from "../../src/core/repair/tools.ts";
 import { classOf } from "./class-of.ts";
 import { call, holds, reply, target, text, user } from "./support.ts";
 
@@ -37,12 +43,21 @@ const shapeOf = (history) =>
 		.join(" ");
 
 /** Has the request rejected with each error in turn, and gives what would be sent after the last. */
-function treat(errors, { history = [], payload = {} }, treatment = new Treatment(() => [])) {
-	const sent = () => ({ history: treatment.history(A, history), payload: treatment.payload(A, payload) });
+function treat(errors, { history = [], payload = {}, effort = "medium" }, treatment = new Treatment(() => [])) {
+	const sent = () => ({
+		history: treatment.edits(A).history(history),
+		payload: treatment.edits(A).payload(payload, effort),
+		effort: treatment.edits(A).effort(effort),
+	});
 	const remedies = [errors]
 		.flat()
 		.map((errorMessage) =>
-			treatment.attempt({ errorMessage }, classOf(errorMessage), { target: A, history, payload: sent().payload }, 0),
+			treatment.attempt(
+				{ errorMessage },
+				classOf(errorMessage),
+				{ target: A, history, effort, payload: sent().payload },
+				0,
+			),
 		);
 	return { ...sent(), ...remedies.at(-1), treatment };
 }
@@ -53,7 +68,17 @@ const CAPPED = { payload: { max_tokens: 32_000, messages: [] } };
 const WITH_CALL = {
 	payload: { messages: [{ role: "user" }, { role: "assistant", tool_calls: [{ id: "x" }, { id: "y" }] }] },
 };
-const SOUND = { history: [user("Go."), reply(call("x")), result("x")], payload: { messages: [{ role: "user" }] } };
+const SYSTEM = {
+	role: "system",
+	toolsAdded: [
+		{ name: "bash", parameters: { type: "object", properties: {} } },
+		{ name: "tag", parameters: { type: "object", properties: { ids: { type: "array", enum: [1] } } } },
+	],
+};
+const SOUND = {
+	history: [user("Go."), reply(call("abcdefghi")), result("abcdefghi")],
+	payload: { messages: [{ role: "user" }] },
+};
 
 /** For each repair: a request that holds the offending thing, errors that name it, and near misses. */
 const CASES = {
@@ -114,6 +139,32 @@ const CASES = {
 		],
 		["400 The model name is required"],
 	],
+	"call-id-length": [
+		{ history: [user("Go."), reply(call("chatcmpl-tool-1")), result("chatcmpl-tool-1")] },
+		[
+			"400 Tool call id was chatcmpl-tool-1 but must have a length of 9",
+			"400 Invalid 'tool_calls[0].id': string too long",
+		],
+		["400 The request id is too long"],
+	],
+	effort: [
+		{ payload: { reasoning_effort: "medium" } },
+		[
+			"400 reasoning_effort 'medium' is not one of 'low', 'high'",
+			"400 Reasoning is mandatory here",
+			"400 Unknown parameter: reasoning.effort",
+		],
+		["400 The reasoning is too long", "500 A best effort failed"],
+	],
+	"tool-schema": [
+		{ history: [SYSTEM, user("Go.")], payload: { tools: [{ name: "bash" }, { name: "tag" }] } },
+		["400 Invalid schema for function 'tag'", "400 tools.1.name: this name is reserved"],
+		[
+			"400 Invalid schema for function 'other'",
+			"400 The 'tag' field is unknown",
+			"400 tools.0.name: this name is reserved",
+		],
+	],
 	"call-ids": [
 		{ history: [user("Go."), reply(call("x")), result("x"), reply(call("x")), result("x")] },
 		["400 `tool_use` ids must be unique", "400 Duplicate value for 'tool_call_id'"],
@@ -160,7 +211,10 @@ const CASES = {
 	],
 };
 
-describe.each(REPAIRS.map(({ name }) => name))("%s", (name) => {
+/** Blocked text is found only by experiment; see diagnosis.test.ts. */
+const NAMED_REPAIRS = REPAIRS.map(({ name }) => name).filter((name) => name !== "blocked-text");
+
+describe.each(NAMED_REPAIRS)("%s", (name) => {
 	const [request, errors, nearMisses] = CASES[name];
 
 	test("answers each error that names it, and says what it does", () => {
@@ -175,6 +229,37 @@ describe.each(REPAIRS.map(({ name }) => name))("%s", (name) => {
 	});
 });
 
+test.each([
+	["medium", "400 reasoning_effort must be 'low' or 'high'", "low"],
+	["medium", "400 reasoning_effort must be 'high' or 'max'", "high"],
+	["xhigh", "400 Unsupported value for reasoning_effort", "high"],
+	["off", "400 reasoning_effort must be 'low' or 'high'", "low"],
+	["off", "400 reasoning_effort must be 'high'", "off"],
+])("the effort %s, after %s, becomes %s", (effort, error, expected) => {
+	expect(treat(error, { effort, payload: { reasoning_effort: "x" } }).effort).toBe(expected);
+});
+
+test("a schema is mended before its tool is left out, and keeps what it says", () => {
+	const [request, [error]] = CASES["tool-schema"];
+	const toolsAfter = (errors) => treat(errors, request).history[0].toolsAdded;
+	expect(toolsAfter(error)[1].parameters.properties.ids).toEqual({
+		type: "array",
+		description: "Values: [1]",
+		items: { type: "string" },
+	});
+	expect(toolsAfter([error, error]).map(({ name }) => name)).toEqual(["bash"]);
+	const $defs = { node: { properties: { next: { $ref: "#/$defs/node" } } } };
+	const mode = { anyOf: [{ const: "a" }, { const: "b" }, { type: "null" }] };
+	const { properties } = plainSchema({ $defs, properties: { mode, tree: { $ref: "#/$defs/node" } } });
+	expect(properties).toMatchObject({ mode: { type: "string", enum: ["a", "b"] }, tree: { type: "object" } });
+});
+
+test("a dot in a called name is respelled, and the call stays", () => {
+	const history = [user("Go."), reply(call("x", "multi.parallel")), result("x")];
+	const after = treat("400 Invalid 'tool_calls[0].function.name': does not match pattern", { history });
+	expect(after.history.flatMap(callsOf).map(({ name }) => name)).toEqual(["multi_parallel"]);
+});
+
 describe("reasoning", () => {
 	const BAD = "400 messages.1.content.0: Invalid signature in thinking block";
 	const payload = { messages: [{}, { content: [{ signature: "second" }] }] };
@@ -182,7 +267,7 @@ describe("reasoning", () => {
 	test("that is named goes first, then all so far, and new reasoning stays", () => {
 		expect(sealsIn(treat(BAD, { ...THOUGHTS, payload }).history)).toEqual(["first"]);
 		const { treatment } = treat([BAD, BAD], { ...THOUGHTS, payload });
-		expect(sealsIn(treatment.history(A, [...THOUGHTS.history, thought("new", 3)]))).toEqual(["new"]);
+		expect(sealsIn(treatment.edits(A).history([...THOUGHTS.history, thought("new", 3)]))).toEqual(["new"]);
 	});
 
 	test("is found by OpenAI's item id, and is left alone if it is another provider's", () => {
@@ -191,10 +276,10 @@ describe("reasoning", () => {
 		expect(treat(BAD, { history: history.map((one) => ({ ...one, provider: "b" })) }).name).toBeUndefined();
 	});
 
-	test("is supplied empty, and only to replies that lack it", () => {
+	test("is supplied blank, and only to replies that lack it", () => {
 		const messages = [{ role: "user" }, { role: "assistant" }, { role: "assistant", reasoning_content: "Hm." }];
 		const sent = treat("400 reasoning_content is missing", { payload: { messages } }).payload.messages;
-		expect(sent.map((one) => one.reasoning_content)).toEqual([undefined, "", "Hm."]);
+		expect(sent.map((one) => one.reasoning_content)).toEqual([undefined, " ", "Hm."]);
 	});
 
 	test("gets Google's placeholder on the first call of a reply, and keeps a real signature", () => {
@@ -274,7 +359,7 @@ describe("images", () => {
 
 test.each([
 	["nameless-call", [reply(call("x", ""), call("y")), result("x"), result("y")], ">y y"],
-	["nameless-call", [reply({ type: "thinking" }, call("x", "a b")), result("x")], ""],
+	["nameless-call", [reply({ type: "thinking" }, call("x", " ")), result("x")], ""],
 	[
 		"call-ids",
 		[reply(call("x|1"), call("x|2"), call("")), result("x|2"), result("x|1"), result("")],
@@ -340,7 +425,7 @@ describe("the output cap", () => {
 	test("follows a conversation as it grows, with little for an image's bytes", () => {
 		const payload = { max_tokens: 32_000, text: "word ".repeat(100_000) };
 		const { treatment } = treat("400 max_tokens: 180000 + 32000 > 200000", { payload });
-		const capWith = (more) => treatment.payload(A, { ...payload, more }).max_tokens;
+		const capWith = (more) => treatment.edits(A).payload({ ...payload, more }).max_tokens;
 		expect([undefined, "word ".repeat(5000), "A".repeat(500_000)].map(capWith)).toEqual([19_536, 9732, 17_964]);
 	});
 });
@@ -379,7 +464,8 @@ test.each([
 	],
 ])("an objection to %s is met, and names the setting", (name, payload, expected, advice) => {
 	const treated = treat(`400 Unsupported: ${name}`, { payload });
-	expect([treated.payload, treated.description]).toEqual([expected, expect.stringMatching(advice)]);
+	const words = Object.values(describeChange(treated.treatment.provenBy(A, 0)[0])).join("");
+	expect([treated.payload, words]).toEqual([expected, expect.stringMatching(advice)]);
 });
 
 describe("a treatment", () => {
@@ -394,11 +480,11 @@ describe("a treatment", () => {
 		const { treatment, history, payload } = treat([STORE, "413 Hm."], request);
 		expect([imagesIn(history), payload]).toEqual(["34", {}]);
 		const cures = JSON.parse(JSON.stringify(treatment.provenBy(A, 0)));
-		expect(treatment.payload(A, request.payload)).toEqual({ store: false });
+		expect(treatment.edits(A).payload(request.payload)).toEqual({ store: false });
 		const later = new Treatment(() => cures);
 		const sentTo = (key) => [
-			imagesIn(later.history(target(key), request.history)),
-			"store" in later.payload(target(key), request.payload),
+			imagesIn(later.edits(target(key)).history(request.history)),
+			"store" in later.edits(target(key)).payload(request.payload),
 		];
 		expect(["a/1", "a/2", "b/1"].map(sentTo)).toEqual([
 			["34", false],
@@ -472,13 +558,14 @@ describe("on any conversation", () => {
 		return Object.keys(faults).filter((name) => faults[name]);
 	}
 
-	test.each(REPAIRS.map(({ name }) => name))(
+	test.each(NAMED_REPAIRS)(
 		"%s keeps it valid and keeps the user's words, and changes nothing when applied again",
 		(name) => {
 			const [{ payload = {} }, errors] = CASES[name];
 			let repairs = 0;
 			holds(
-				fc.property(histories, fc.constantFrom(...errors), (history, error) => {
+				fc.property(histories, fc.constantFrom(...errors), (messages, error) => {
+					const history = [SYSTEM, ...messages];
 					const before = structuredClone({ history, payload });
 					const after = treat(error, { history, payload });
 					repairs += Number(after.name === name);
@@ -486,8 +573,8 @@ describe("on any conversation", () => {
 					expect(userTexts(after.history)).toEqual(userTexts(history));
 					expect(faultsIn(history)).toEqual(expect.arrayContaining(faultsIn(after.history)));
 					expect(faultsIn(after.history)).not.toContain(after.name);
-					expect(after.treatment.history(A, after.history)).toEqual(after.history);
-					expect(after.treatment.payload(A, after.payload)).toEqual(after.payload);
+					expect(after.treatment.edits(A).history(after.history)).toEqual(after.history);
+					expect(after.treatment.edits(A).payload(after.payload)).toEqual(after.payload);
 				}),
 				200,
 			);

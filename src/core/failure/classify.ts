@@ -13,6 +13,11 @@ const OPEN_TO_PATTERNS: readonly FailureClass[] = ["auth", "model_unavailable", 
 /** pi's words for a token that it could not refresh. What follows them is the cause. */
 const REFRESH_FAILED = /OAuth refresh failed for \S+(?:\s|$)/;
 
+const UNPARSED_CALL = /(?:pars\w+|malformed|invalid) (?:the )?(?:tool|function) (?:call|use)|failed to call a function/;
+const UNPARSED_CALL_NUDGE =
+	"The server could not parse your tool call, and it did not run. It may have been too large. " +
+	"Make it again, well formed and in several small parts.";
+
 export function classify(report: ErrorReport, nowMs: number, piReading: PiReading, patterns?: UserPatterns): Failure {
 	const evidence = gatherEvidence(report, nowMs);
 	const { status, waitMs } = evidence;
@@ -23,6 +28,7 @@ export function classify(report: ErrorReport, nowMs: number, piReading: PiReadin
 			? { class: "transient", rule: "login-silent", reason: "the login's host did not answer" }
 			: { class: "auth", trait: "key_rejected", rule: "login-refused", reason: "the login could not be renewed" };
 	}
+	if (finding.class === "content_policy") finding.trait = traitOfRefusal(report, evidence);
 	const pattern = OPEN_TO_PATTERNS.includes(finding.class) ? patterns?.match(evidence.original) : undefined;
 	if (pattern !== undefined) {
 		finding = {
@@ -35,9 +41,18 @@ export function classify(report: ErrorReport, nowMs: number, piReading: PiReadin
 		finding = { class: "quota", rule: "long-wait", reason: "the stated wait is over 15 minutes" };
 	}
 	const isRuledOut = passesWithTime(finding.class) || isDocumented(finding) || waitMs !== undefined;
-	const doubtful = !isRuledOut && piReading(report.hostMessage ?? evidence.original, report.provider) === "retry";
+	const piRetries = !isRuledOut && piReading(report.hostMessage ?? evidence.original, report.provider) === "retry";
+	const doubtful = piRetries || finding.trait === "by_chance";
+	const nudge = finding.class === "transient" && UNPARSED_CALL.test(evidence.words) ? UNPARSED_CALL_NUDGE : undefined;
 	const retryForbidden = evidence.headers["x-should-retry"] === "false";
-	return { ...finding, status, waitMs, doubtful: doubtful || undefined, retryForbidden: retryForbidden || undefined };
+	return {
+		...finding,
+		status,
+		waitMs,
+		nudge,
+		doubtful: doubtful || undefined,
+		retryForbidden: retryForbidden || undefined,
+	};
 }
 
 function byRules(evidence: Evidence, piReading: PiReading, provider: string | undefined): Finding {
@@ -51,4 +66,10 @@ function byRules(evidence: Evidence, piReading: PiReading, provider: string | un
 		return { class: "transient", rule: "pi-retryable", reason: "pi knows this text as worth retrying" };
 	}
 	return { class: "unknown", rule: "no-rule", reason: "nothing in it names a cause" };
+}
+
+function traitOfRefusal({ rawStopReason, content = [] }: ErrorReport, { words }: Evidence): Failure["trait"] {
+	if (rawStopReason === "refusal") return "declined";
+	const namesOutput = /\b(?:output|generated|recitation)\b/.test(words) && !/\b(?:input|prompt)\b/.test(words);
+	return namesOutput || content.length > 0 ? "by_chance" : undefined;
 }

@@ -10,6 +10,8 @@ export interface ErrorReport {
 	hostMessage?: string;
 	provider?: string;
 	rawStopReason?: string;
+	/** What the model had written by then. */
+	content?: readonly unknown[];
 	diagnostics?: readonly { type: string; details?: Record<string, unknown> }[];
 	response?: HttpResponse;
 }

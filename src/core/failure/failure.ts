@@ -27,7 +27,11 @@ export type Trait =
 	/** The money is gone, and no reset brings it back. */
 	| "no_credit"
 	/** The model is too slow to wait for, so any other comes before a retry. */
-	| "slow";
+	| "slow"
+	/** The model itself has declined. */
+	| "declined"
+	/** A filter has stopped what the model wrote, and it may write something else next time. */
+	| "by_chance";
 
 export interface Failure {
 	class: FailureClass;
@@ -42,6 +46,8 @@ export interface Failure {
 	retryForbidden?: boolean;
 	/** pi alone would retry, and no documented code or stated wait says that it is useless. */
 	doubtful?: boolean;
+	/** A control request has failed too, so the request is not at fault. */
+	isOutage?: boolean;
 	/** What to tell the model before it is asked again. */
 	nudge?: string;
 }

@@ -13,7 +13,9 @@ export const WORDING = {
 		safety: /for safety reasons/,
 		risky: /(?:content exists|considered high) risk/,
 		blockedContent: /\b(?:content|prompt|output) (?:\w+ ){0,6}(?:is|was|been) (?:blocked|filtered|censored)/,
-		modelRefused: /refused to (?:complete|respond|answer)/,
+		modelRefused: /(?:refused to (?:complete|respond|answer)|can not (?:help|assist) with (?:this|that))/,
+		safeguards: /safeguards? (?:\w+ ){0,2}(?:flagged|blocked)/,
+		recitation: /blocked.{0,20}\brecitation/,
 		chinese: /(?:敏感|违规|不安全|不合规)(?:内容|词|信息)/,
 	},
 	accountBlocked: {
@@ -89,7 +91,7 @@ export const WORDING = {
 		noRoute: /(?:no such host|name resolution|network is (?:unreachable|down)|no route to host)/,
 	},
 	loading: {
-		loadingModel: /(?<!(?:error|failed|while|when) )\bloading (?:the )?model\b(?! failed)/,
+		loadingModel: /(?<!(?:error|failed|while|when|try) )\bloading (?:the )?model\b(?! failed)/,
 		isLoading: /\bis (?:still |currently )?(?:loading|being loaded|warming up|starting up)\b/,
 	},
 	modelGone: {

@@ -29,3 +29,12 @@ function whyEmpty(reply: Message): [rule: string, reason: string] {
 	}
 	return ["blank", "it has no text and no tool call"];
 }
+
+export const CONTINUE_NUDGE =
+	"Your last reply was cut off. Continue from exactly where it stopped, and repeat nothing.";
+const LONG_TEXT_CHARS = 1000;
+
+/** Whether a reply that broke off is worth going on from. */
+export function isLongTextAlone(reply: Message): boolean {
+	return callsOf(reply).length === 0 && textOf(reply).length >= LONG_TEXT_CHARS;
+}

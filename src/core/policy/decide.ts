@@ -122,7 +122,8 @@ function choose(
 	if (tries?.readyAtMs !== undefined && isWorthStaying(retryCase, situation, tries, healthy)) {
 		return retryStep(retryCase, tries.readyAtMs, "this model is worth another try", nowMs);
 	}
-	const mayLeave = failure.class !== "content_policy" && failure.class !== "truncated";
+	const isRefusal = failure.class === "content_policy" && !limits.leavesOnRefusal && !failure.isOutage;
+	const mayLeave = !isRefusal && failure.class !== "truncated";
 	const next = healthy ? { candidate: healthy, atMs: nowMs } : firstToReopen(situation);
 	if (mayLeave && next) {
 		if (isActive(next.candidate, situation))
@@ -130,12 +131,11 @@ function choose(
 		const reason = healthy ? "it is the next that is ready" : "it is the first to reopen";
 		return switchTo(next.candidate, next.atMs, reason, skips(situation, next.candidate));
 	}
-	if (failure.doubtful && !failure.retryForbidden && retry <= limits.piRetries) {
+	if (failure.doubtful && !failure.isOutage && !failure.retryForbidden && retry <= limits.piRetries) {
 		const atMs = nowMs + backoffMs(limits.piBackoff, retry, random);
 		const reason = "pi alone would retry it";
 		return { action: "retry", atMs, retry, maxRetries: limits.piRetries, nudge: false, reason };
 	}
-	const isRefusal = failure.class === "content_policy";
 	const reason = isRefusal ? "a refusal is not retried or taken to another model" : whyNoRetry(retryCase);
 	if (!mayLeave) return { action: "stop", skipped: [], reason };
 	const resets = situation.candidates.flatMap((one) =>
@@ -154,8 +154,8 @@ function choose(
 function retryStep(retryCase: RetryCase, atMs: number, reason: string, nowMs: number): Retry {
 	const { failure, retry, limits } = retryCase;
 	const maxRetries = Math.max(retry, limits.maxRetries[failure.class]);
-	// One empty reply is mostly chance, and needs no word.
-	const nudge = failure.nudge !== undefined && (failure.class !== "empty" || retry > 1);
+	// One empty or broken reply is mostly chance, and needs no word.
+	const nudge = failure.nudge !== undefined && (!["empty", "transient"].includes(failure.class) || retry > 1);
 	const leftMs = timeLeftMs(retryCase);
 	const deadline = leftMs === undefined ? {} : { deadlineMs: nowMs + leftMs };
 	return { action: "retry", atMs, retry, maxRetries, nudge, reason, ...deadline };
@@ -179,7 +179,8 @@ function isWorthStaying(
 		}
 		case "transient":
 		case "unknown":
-			return isLoading(retryCase) || (retry === 1 && (failure.waitMs ?? 0) <= limits.patienceMs && !situation.isFlaky);
+			if (isLoading(retryCase)) return retryCase.failedMs + (failure.waitMs ?? 0) <= limits.patienceMs;
+			return retry === 1 && (failure.waitMs ?? 0) <= limits.patienceMs && !situation.isFlaky;
 		default:
 			return retry <= limits.maxRetries[failure.class];
 	}

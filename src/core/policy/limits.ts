@@ -18,6 +18,7 @@ export interface Limits {
 	patienceMs: number;
 	quotaPatienceMs: number;
 	maxFallbacks: number;
+	leavesOnRefusal: boolean;
 	quotaMaxWaitMs: number;
 	/** Above 0, this replaces the counts and `quotaMaxWaitMs`. */
 	keepTryingMs: number;

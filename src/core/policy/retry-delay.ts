@@ -7,6 +7,9 @@ import type { Limits } from "./limits.ts";
 const LOADING_POLL_MS = 1000;
 /** An allowance with no stated reset is asked about this often, while there is a deadline to do it until. */
 const QUOTA_POLL: Backoff = { baseMs: 60_000, capMs: 10 * 60_000, share: 0.4, doubles: false };
+const LONGEST_DISGUISED_OUTAGE_MS = 10 * 60_000;
+/** However short the user has made pi's backoff. */
+const FEWEST_OUTAGE_RETRIES = 6;
 const TIMED_CLASSES: readonly FailureClass[] = ["rate_limit", "transient", "quota", "stalled", "empty", "unknown"];
 
 export interface RetryCase {
@@ -37,12 +40,28 @@ export function isLoading({ failure, failedMs, limits }: RetryCase): boolean {
 	return failure.trait === "loading" && failedMs + (failure.waitMs ?? 0) < limits.loadingMs;
 }
 
+/** The error sounds final, but a control request meets it too. */
+function isDisguisedOutage({ failure, limits }: RetryCase): boolean {
+	return failure.isOutage === true && !passesWithTime(failure.class) && limits.piRetries > 0;
+}
+
+/** How long pi alone goes on for, over its first so many retries. */
+function piPatienceMs({ piBackoff, piRetries }: Limits, retries = piRetries): number {
+	return Array.from({ length: retries }, (_, earlier) => backoffMs(piBackoff, earlier + 1)).reduce((a, b) => a + b, 0);
+}
+
 /** How much longer time, in place of a count, allows retries; nothing where the count decides. */
 export function timeLeftMs(retryCase: RetryCase): number | undefined {
-	const { failure, failedMs, leftMs, hasAnswered, limits } = retryCase;
+	const { failure, retry, failedMs, leftMs, hasAnswered, limits } = retryCase;
 	const isCurable = TIMED_CLASSES.includes(failure.class) && (failure.trait !== "no_credit" || failure.waitMs);
 	if (leftMs !== undefined && isCurable) return leftMs;
 	if (isLoading(retryCase)) return limits.loadingMs - failedMs;
+	if (isDisguisedOutage(retryCase) && hasAnswered) {
+		const outageMs =
+			limits.keepTryingMs > 0 ? Math.min(limits.keepTryingMs, LONGEST_DISGUISED_OUTAGE_MS) : piPatienceMs(limits);
+		const isTooFew = retry <= FEWEST_OUTAGE_RETRIES && limits.keepTryingMs === 0;
+		return Math.max(outageMs - failedMs, isTooFew ? backoffMs(limits.transientBackoff, retry) : 0);
+	}
 	const isOffline = failure.trait === "unreachable" && hasAnswered && limits.offlineMs > 0;
 	return isOffline ? limits.offlineMs - failedMs : undefined;
 }
@@ -54,6 +73,11 @@ export function retryDelayMs(retryCase: RetryCase): number | undefined {
 	const leftMs = timeLeftMs(retryCase);
 	// The last try comes at the limit, but a stated wait cannot be cut short.
 	if (leftMs !== undefined) return leftMs > (failure.waitMs ?? 0) ? Math.min(delayMs, leftMs) : undefined;
+	if (isDisguisedOutage(retryCase)) {
+		// The provider has never answered. The control has taken the place of the first retry, and not of its wait.
+		if (!failure.doubtful) return retry === 1 ? delayMs : undefined;
+		return retry < limits.piRetries ? piPatienceMs(limits, retry + 1) - delayedMs : undefined;
+	}
 	if (retry > limits.maxRetries[failure.class]) return undefined;
 	if (failure.class !== "quota") return delayMs;
 	return failure.waitMs && delayedMs + failure.waitMs <= limits.quotaMaxWaitMs ? failure.waitMs : undefined;
@@ -65,6 +89,7 @@ function guessedDelayMs({ failure, retry, failedMs, expectedSpellMs, random, lim
 		const backoff = limits.transientBackoff;
 		return Math.min(backoff.capMs, Math.max(backoffMs(backoff, retry, random), expectedSpellMs - failedMs));
 	}
+	if (failure.isOutage) return backoffMs(limits.transientBackoff, retry, random);
 	if (failure.class === "quota")
 		return backoffMs(limits.transientBackoff.doubles ? limits.piBackoff : QUOTA_POLL, retry, random);
 	if (passesWithTime(failure.class) || failure.class === "unknown")
@@ -76,6 +101,7 @@ export function whyNoRetry(retryCase: RetryCase): string {
 	const { failure, limits } = retryCase;
 	if (failure.retryForbidden) return "the provider forbids a retry";
 	if (failure.class === "context_overflow") return "compaction cannot make room";
+	if (isDisguisedOutage(retryCase)) return "a short request fails the same way";
 	if (timeLeftMs(retryCase) !== undefined) {
 		return failure.waitMs
 			? "the stated wait ends after the time allowed for trying"

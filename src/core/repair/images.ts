@@ -1,6 +1,6 @@
 import { fingerprint } from "../failure/redact.ts";
 import { type Block, blocksOf, isSentReply, type Message } from "../message.ts";
-import { namedPart, numbersIn, type Rejection, type Repair, wireText } from "./repair.ts";
+import { type Change, namedPart, numbersIn, type Rejection, type Repair, type Trials, wireText } from "./repair.ts";
 
 const TOO_MANY = [
 	/too (?:many (?:\w+ )?images|much media)|(?:image count|number of (?:\w+ )?images)|图[像片].{0,8}(?:过多|数量)/,
@@ -70,6 +70,7 @@ export const IMAGE_COUNT: Repair<{ max: number }> = {
 		return sent > 1 ? { max: Math.ceil(sent / 2) } : undefined;
 	},
 	describe: ({ max }) => (max > 0 ? `left out the oldest images, to send ${max} at most` : "left out the images"),
+	advise: ({ max }) => (max === 0 ? '"input": ["text"] in models.json' : undefined),
 	editHistory(history, { max }) {
 		// Several go at a time, since each change of the history costs the prompt cache.
 		const batch = Math.max(1, Math.floor(max / 5));
@@ -130,6 +131,21 @@ export const BAD_IMAGE: Repair<{ named: string[]; guessed: string[]; guesses: nu
 		const isSoleBulk = images.length === 1 && 2 * bytesOf(images) > wireText(rejection.payload).length;
 		const guessed = isUnreadable(rejection) || isSoleBulk ? suspects(rejection.history)[guesses] : undefined;
 		return guessed && { named, guessed, guesses: guesses + 1 };
+	},
+	suspects({ history }) {
+		const ids = imagesIn(history).map(idOf);
+		const leaveOut = (named: string[]): Change[] => [
+			{ repair: "unreadable-image", edit: { named, guessed: [], guesses: 0 } },
+		];
+		return [...new Set(ids)].map((id) => {
+			// The older ones are left out already. One that is answered alone was only one too many.
+			const later = ids.slice(ids.indexOf(id) + 1).filter((other) => other !== id);
+			function* soften(): Trials<Change[]> {
+				if (later.length === 0 || !(yield leaveOut(later))) return leaveOut([id]);
+				return (yield []) ? [] : [{ repair: "too-many-images", edit: { max: later.length } }];
+			}
+			return { change: leaveOut([id])[0] as Change, isInHistory: true, soften };
+		});
 	},
 	describe: ({ named, guessed }) =>
 		named.length + guessed.length > 1 ? "left out images that were refused" : "left out an image that was refused",

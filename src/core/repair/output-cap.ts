@@ -1,6 +1,16 @@
-import { isPayload, numbersIn, type Payload, type Rejection, type Repair } from "./repair.ts";
+import {
+	type Change,
+	isPayload,
+	numbersIn,
+	type Payload,
+	type Rejection,
+	type Repair,
+	type Trials,
+	without,
+} from "./repair.ts";
 
 const SMALLEST_USEFUL_TOKENS = 1024;
+const USUAL_CAPS = [2048, 4096, 8192, 16_384, 32_000, 64_000, 128_000];
 const MARGIN = 0.98;
 /** Each reply takes some of the credit that is left. */
 const CREDIT_MARGIN = 0.8;
@@ -12,12 +22,13 @@ const CHARS_PER_TOKEN = 2.5;
 export const CAP_FIELDS = ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxTokens", "maxOutputTokens"];
 const CAP_NAME =
 	/max(?:imum)? (?:(?:allowed|number of) )*(?:completion |output |new )?tokens|(?:output|completion) (?:tokens?|cap|limit)|in the (?:output|completion)|, output \d/;
-const WINDOW =
+export const WINDOW =
 	/(?:context (?:length|window|size)|max model len|max total tokens|\(tpm\):? limit)[^\d.]{0,24}?(\d[\d,]{3,})|(?:\+ \d+|tokens) (?:>|must be <=) (\d{4,})/;
 const AFFORDABLE = /only afford (\d+)/;
 
 type CapEdit =
 	| { maxTokens: number; isCredit?: true }
+	| { isLeftOut: true }
 	/** The input was `inputTokens` when the payload had `payloadChars`. */
 	| { windowTokens: number; inputTokens: number; payloadChars: number };
 
@@ -39,7 +50,7 @@ function charsOf(payload: Payload): number {
 	return JSON.stringify(payload, (_key, value) => (isEncoded(value) ? "-".repeat(4000) : value)).length;
 }
 
-function allowedTokens(edit: CapEdit, payload: Payload): number {
+function allowedTokens(edit: Exclude<CapEdit, { isLeftOut: true }>, payload: Payload): number {
 	if ("maxTokens" in edit) return edit.maxTokens;
 	const { windowTokens, inputTokens, payloadChars } = edit;
 	const chars = charsOf(payload);
@@ -50,7 +61,10 @@ function allowedTokens(edit: CapEdit, payload: Payload): number {
 	return Math.floor((windowTokens - nowTokens) * MARGIN) - 64;
 }
 
-function editFor({ text, words, payload }: Rejection, capTokens: number): CapEdit | undefined {
+function editFor(
+	{ text, words, payload }: Rejection,
+	capTokens: number,
+): Exclude<CapEdit, { isLeftOut: true }> | undefined {
 	const affordable = words.match(AFFORDABLE)?.[1];
 	if (affordable) {
 		const maxTokens = Math.max(Math.floor(Number(affordable) * CREDIT_MARGIN), SMALLEST_USEFUL_TOKENS);
@@ -98,12 +112,40 @@ export const OUTPUT_CAP: Repair<CapEdit> = {
 		const isTooHigh = "maxTokens" in edit || edit.inputTokens + cap.tokens > edit.windowTokens;
 		return isTooHigh && tokens >= SMALLEST_USEFUL_TOKENS && tokens < cap.tokens ? edit : undefined;
 	},
+	suspects({ payload, api = "" }) {
+		const cap = capOf(payload);
+		if (!cap) return [];
+		const lowered = (maxTokens: number): Change[] => [{ repair: "output-cap", edit: { maxTokens } }];
+		// Anthropic's format demands a cap. In OpenAI's, it may be the field's name that is refused.
+		const mayGo = /^(?:openai|azure)-/.test(api);
+		const bluntest = mayGo ? { isLeftOut: true } : { maxTokens: SMALLEST_USEFUL_TOKENS };
+		const change = { repair: "output-cap", edit: bluntest };
+		const { field, tokens } = cap;
+		function* soften(): Trials<Change[]> {
+			const caps = USUAL_CAPS.filter((usual) => usual < tokens);
+			let [answered, rejected] = [-1, caps.length];
+			while (rejected - answered > 1) {
+				const middle = (answered + rejected) >> 1;
+				if (yield lowered(Number(caps[middle]))) answered = middle;
+				else rejected = middle;
+			}
+			if (answered >= 0) return lowered(Number(caps[answered]));
+			const respelled = [{ repair: "optional-parameter", edit: [field] }];
+			return api === "openai-completions" && (yield respelled) ? respelled : [change];
+		}
+		return [{ change, soften }];
+	},
+	advise: (edit) =>
+		"maxTokens" in edit && !edit.isCredit ? `"maxTokens": ${edit.maxTokens} in models.json` : undefined,
 	describe: (edit) =>
-		"maxTokens" in edit
-			? `lowered the output cap to ${edit.maxTokens} tokens`
-			: `lowered the output cap to fit a window of ${edit.windowTokens} tokens`,
+		"isLeftOut" in edit
+			? "left the output cap to the provider"
+			: "maxTokens" in edit
+				? `lowered the output cap to ${edit.maxTokens} tokens`
+				: `lowered the output cap to fit a window of ${edit.windowTokens} tokens`,
 	editPayload(payload, edit) {
 		const cap = capOf(payload);
+		if ("isLeftOut" in edit) return CAP_FIELDS.reduce(without, payload);
 		// One over the least, since Anthropic wants the cap above the smallest thinking budget.
 		const tokens = Math.max(SMALLEST_USEFUL_TOKENS + 1, allowedTokens(edit, payload));
 		if (!cap || cap.tokens <= tokens) return payload;

@@ -1,5 +1,7 @@
+import { EFFORT_FIELDS } from "./effort.ts";
 import { CAP_FIELDS } from "./output-cap.ts";
-import { isPayload, objectsIn, type Payload, type Rejection, type Repair, wireText } from "./repair.ts";
+import type { Suspect } from "./repair.ts";
+import { isPayload, objectsIn, type Payload, type Rejection, type Repair, wireText, without } from "./repair.ts";
 
 const OBJECTION =
 	/unsupported|unknown|unrecogni[sz]ed|unexpected|not (?:\w+ )?(?:support|permitted|allowed|recogni[sz]ed)|extra (?:forbidden|inputs|fields)|additional propert|不支持/;
@@ -8,11 +10,8 @@ const MAX_RESENDS = 2;
 interface Parameter {
 	/** The setting in models.json that does the same for good. */
 	compat?: string;
+	isInHistory?: true;
 	edit: (payload: Payload) => Payload;
-}
-
-function without(node: Payload, key: string): Payload {
-	return key in node ? Object.fromEntries(Object.entries(node).filter(([name]) => name !== key)) : node;
 }
 
 function withEach(payload: Payload, list: string, change: (item: Payload) => Payload): Payload {
@@ -36,7 +35,7 @@ const onTools = (key: string, compat: string): [string, Parameter] => [
 ];
 
 function withoutCacheMarks(node: Payload): Payload {
-	const lists = ["tools", "system", "messages", "content"];
+	const lists = ["tools", "system", "messages", "content", "input"];
 	return lists.reduce((rest, list) => withEach(rest, list, withoutCacheMarks), without(node, "cache_control"));
 }
 
@@ -54,14 +53,16 @@ const HARMLESS: ReadonlyMap<string, Parameter> = new Map([
 	// Cerebras and Groq send reasoning, and refuse to take it back.
 	...["reasoning_content", "reasoning_details"].map((key): [string, Parameter] => [
 		key,
-		{ edit: (payload) => withEach(payload, "messages", (one) => without(one, key)) },
+		{ isInHistory: true, edit: (payload) => withEach(payload, "messages", (one) => without(one, key)) },
 	]),
 	[
 		"developer",
 		{
 			compat: '"supportsDeveloperRole": false',
 			edit: (payload) =>
-				withEach(payload, "messages", (one) => (one.role === "developer" ? { ...one, role: "system" } : one)),
+				withEach(payload, "input" in payload ? "input" : "messages", (one) =>
+					one.role === "developer" ? { ...one, role: "system" } : one,
+				),
 		},
 	],
 	...(
@@ -80,6 +81,43 @@ const HARMLESS: ReadonlyMap<string, Parameter> = new Map([
 	]),
 ]);
 
+/** What a request cannot do without, or what says where the user's data may go and what may be done with it. */
+const NEVER_DROPPED = new Set([
+	...[
+		"type",
+		"model",
+		"modelId",
+		"stream",
+		"messages",
+		"input",
+		"contents",
+		"context",
+		"options",
+		"tools",
+		"toolConfig",
+	],
+	...["system", "instructions", "system_instruction", "config", "inferenceConfig", "generation_config", "betas"],
+	...["additionalModelRequestFields", "provider", "providerOptions", "guardrailConfig", "inference_geo"],
+	...CAP_FIELDS,
+	...EFFORT_FIELDS,
+]);
+
+/** Bedrock's cache marks are items of a list. */
+function withoutCachePoints(node: Payload): Payload {
+	const lists = ["system", "messages", "content"].filter((list) => Array.isArray(node[list]));
+	const kept = (list: string): Payload[] =>
+		objectsIn(node[list])
+			.filter((item) => !item.cachePoint)
+			.map(withoutCachePoints);
+	return { ...node, ...Object.fromEntries(lists.map((list) => [list, kept(list)])) };
+}
+
+function parameterOf(name: string): Parameter {
+	return (
+		HARMLESS.get(name) ?? { edit: name === "cachePoint" ? withoutCachePoints : (payload) => without(payload, name) }
+	);
+}
+
 export const OPTIONAL_PARAMETER: Repair<string[]> = {
 	name: "optional-parameter",
 	scope: "model",
@@ -92,12 +130,24 @@ export const OPTIONAL_PARAMETER: Repair<string[]> = {
 			.filter(([, { edit }]) => wireText(edit(payload)) !== sent);
 		return named.length > 0 ? [...tried, ...named.map(([name]) => name)] : undefined;
 	},
-	describe(names) {
-		const settings = names.flatMap((name) => HARMLESS.get(name)?.compat ?? []);
-		const advice = settings.length > 0 ? ` ("compat": { ${settings.join(", ")} } in models.json does so for good)` : "";
-		return `did without ${names.join(", ")}${advice}`;
+	suspects({ payload, api }) {
+		// Codex demands `store`.
+		const isOptional = (name: string): boolean =>
+			!NEVER_DROPPED.has(name) && !(name === "store" && api?.includes("codex"));
+		const sent = wireText(payload);
+		const names = [...new Set([...HARMLESS.keys(), "cachePoint", ...Object.keys(payload)])].filter(isOptional);
+		return names.flatMap((name): Suspect[] => {
+			const { edit, isInHistory } = parameterOf(name);
+			const isHeld = sent.includes(`"${name}"`) && wireText(edit(payload)) !== sent;
+			return isHeld ? [{ change: { repair: "optional-parameter", edit: [name] }, isInHistory }] : [];
+		});
 	},
-	editPayload: (payload, names) => names.reduce((rest, name) => HARMLESS.get(name)?.edit(rest) ?? rest, payload),
+	describe: (names) => `did without ${names.join(", ")}`,
+	advise(names) {
+		const settings = names.flatMap((name) => parameterOf(name).compat ?? []);
+		return settings.length > 0 ? `"compat": { ${settings.join(", ")} } in models.json` : undefined;
+	},
+	editPayload: (payload, names) => names.reduce((rest, name) => parameterOf(name).edit(rest), payload),
 };
 
 function blamedParameter({ text }: Rejection): string | undefined {

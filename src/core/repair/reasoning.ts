@@ -1,6 +1,6 @@
 import { fingerprint } from "../failure/redact.ts";
 import { type Block, blocksOf, isSentReply, type Message } from "../message.ts";
-import { namedPart, objectsIn, type Payload, type Repair, wireText } from "./repair.ts";
+import { namedPart, objectsIn, type Payload, type Repair, type Suspect, wireText } from "./repair.ts";
 
 const UNSIGNED_CALL = /missing (?:a |the )?thought signature|thought signature (?:is )?(?:missing|required)/;
 const BAD_SEAL = [
@@ -8,13 +8,19 @@ const BAD_SEAL = [
 	/encrypted (?:content|reasoning)|invalid (?:data|base64) in redacted thinking/,
 	/thinking\b.{0,80}can not be modified/,
 	/\bitem\b.{0,20}\brs .{0,100}(?:not found|required following)|required .?reasoning.? item/,
+	// Copilot binds the ids of items to the account that made them.
+	/item id does not belong/,
 ];
 /** Google's documented value for a call that Gemini did not make. Vertex takes no other, and not in base64. */
 const PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator";
 
+const UNSIGNED = " (unsigned)";
+
 function sealsOf(message: Message): string[] {
-	if (!isSentReply(message)) return [];
-	return blocksOf(message).flatMap((block) => block.thinkingSignature || block.thoughtSignature || []);
+	if (!isSentReply(message) || message.model?.endsWith(UNSIGNED)) return [];
+	// OpenAI's item ids are bound as its reasoning is. A call's follows a `|`.
+	const itemOf = (block: Block): string | undefined => block.textSignature || block.id?.split("|")[1];
+	return blocksOf(message).flatMap((block) => block.thinkingSignature || block.thoughtSignature || itemOf(block) || []);
 }
 
 /** OpenAI's seal is the JSON of a reasoning item, whose id is what an error or a payload shows. */
@@ -26,9 +32,9 @@ function isNamedBy(text: string, seal: string): boolean {
 function withoutReasoning(reply: Message): Message[] {
 	const content = blocksOf(reply)
 		.filter(({ type }) => type !== "thinking")
-		.map(({ thoughtSignature: _seal, ...block }): Block => block);
+		.map(({ thoughtSignature: _seal, textSignature: _item, ...block }): Block => block);
 	// As another model's reply, it also loses the item ids that OpenAI ties to the reasoning.
-	return content.length > 0 ? [{ ...reply, content, model: `${reply.model} (unsigned)` }] : [];
+	return content.length > 0 ? [{ ...reply, content, model: `${reply.model}${UNSIGNED}` }] : [];
 }
 
 export const STALE_REASONING: Repair<{ seals: string[] } | { throughMs: number }> = {
@@ -44,6 +50,12 @@ export const STALE_REASONING: Repair<{ seals: string[] } | { throughMs: number }
 		if (!tried && named.length > 0) return { seals: [...new Set(named.map(fingerprint))] };
 		return { throughMs: sealed.reduce((latestMs, { timestamp = 0 }) => Math.max(latestMs, timestamp), 0) };
 	},
+	suspects({ history, provider }) {
+		const sealed = history.filter((one) => one.provider === provider && sealsOf(one).length > 0);
+		const throughMs = sealed.reduce((latestMs, { timestamp = 0 }) => Math.max(latestMs, timestamp), 0);
+		const edit = sealed.length === 1 ? { seals: sealed.flatMap(sealsOf).map(fingerprint) } : { throughMs };
+		return sealed.length > 0 ? [{ change: { repair: "stale-reasoning", edit }, isInHistory: true }] : [];
+	},
 	describe: (edit) => `left out ${"seals" in edit ? "the reasoning that was rejected" : "the reasoning so far"}`,
 	editHistory(history, edit) {
 		const isStale = (message: Message, seal: string): boolean =>
@@ -52,8 +64,9 @@ export const STALE_REASONING: Repair<{ seals: string[] } | { throughMs: number }
 	},
 };
 
-const lacksReasoning = ({ role, reasoning_content }: Payload): boolean =>
-	role === "assistant" && typeof reasoning_content !== "string";
+const addition = (repair: string): Suspect[] => [{ change: { repair, edit: true }, isInHistory: true, adds: true }];
+
+const lacksReasoning = ({ role, reasoning_content }: Payload): boolean => role === "assistant" && !reasoning_content;
 
 export const MISSING_REASONING: Repair<true> = {
 	name: "missing-reasoning",
@@ -63,10 +76,17 @@ export const MISSING_REASONING: Repair<true> = {
 		/missing|passed back|required|must|缺少|传回/.test(words) &&
 		!words.includes("unsupported"),
 	propose: ({ payload }) => objectsIn(payload.messages).some(lacksReasoning) || undefined,
-	describe: () => "gave earlier replies an empty reasoning_content",
+	suspects: ({ payload, api }) =>
+		api === "openai-completions" && objectsIn(payload.messages).some(lacksReasoning)
+			? addition("missing-reasoning")
+			: [],
+	describe: () => "gave earlier replies a blank reasoning_content",
+	// Some models take an empty one for a missing one.
 	editPayload: (payload) => ({
 		...payload,
-		messages: objectsIn(payload.messages).map((one) => (lacksReasoning(one) ? { ...one, reasoning_content: "" } : one)),
+		messages: objectsIn(payload.messages).map((one) =>
+			lacksReasoning(one) ? { ...one, reasoning_content: " " } : one,
+		),
 	}),
 };
 
@@ -104,6 +124,10 @@ export const UNSIGNED_CALLS: Repair<true> = {
 	scope: "model",
 	evidence: ({ words }) => UNSIGNED_CALL.test(words),
 	propose: ({ payload }) => wireText(withSignedCalls(payload)) !== wireText(payload) || undefined,
+	suspects: ({ payload, api = "" }) =>
+		/^google|^openai-completions/.test(api) && wireText(withSignedCalls(payload)) !== wireText(payload)
+			? addition("unsigned-calls")
+			: [],
 	describe: () => "put Google's placeholder signature on tool calls that had none",
 	editPayload: withSignedCalls,
 };

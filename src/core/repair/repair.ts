@@ -1,16 +1,47 @@
+import type { ThinkingLevel } from "../chain.ts";
 import type { Evidence } from "../failure/evidence.ts";
 import type { Message } from "../message.ts";
 
 /** A request's body, in the provider's own format. */
 export type Payload = Record<string, unknown>;
 
+/** How hard the model is asked to think. */
+export type Effort = ThinkingLevel;
+
 /** A request that the provider turned down. */
-export interface Rejection extends Pick<Evidence, "text" | "words" | "status"> {
+export interface Request {
 	provider: string;
+	/** pi's name for the protocol. */
+	api?: string;
 	/** The conversation, with every cure but the one that this repair has on trial. */
 	history: readonly Message[];
 	/** As it was sent. */
 	payload: Payload;
+	/** As the user chose it. */
+	effort?: Effort;
+}
+
+export interface Rejection extends Request, Pick<Evidence, "text" | "words" | "status"> {}
+
+/** One repair's edit. */
+export interface Change {
+	repair: string;
+	edit: unknown;
+}
+
+/** Yields changes to try, and is told whether the request was answered with them. */
+export type Trials<Result> = Generator<Change[], Result, boolean>;
+
+/** Something in a request that a provider may object to without saying so. */
+export interface Suspect {
+	/** The bluntest change, which is sure to remove it. */
+	change: Change;
+	/** It shows only in a request that has a history. */
+	isInHistory?: true;
+	/** The change adds something, which another provider may object to in turn. */
+	adds?: true;
+	/** Once it is found guilty, looks for a milder change that is enough. None at all clears it. */
+	soften?(): Trials<Change[]>;
 }
 
 /** `Edit` is plain data, since it is stored in the transcript. Both kinds of edit are pure, and safe to repeat. */
@@ -22,9 +53,14 @@ export interface Repair<Edit = unknown> {
 	evidence(rejection: Rejection): boolean;
 	/** The smallest edit, if the request holds the offending thing. `tried` was not enough, and is replaced. */
 	propose(rejection: Rejection, tried: Edit | undefined): Edit | undefined;
+	/** What the request holds of this kind, whatever the error says. */
+	suspects?(request: Request): Suspect[];
 	describe(edit: Edit): string;
+	/** The setting that does the same for good. */
+	advise?(edit: Edit): string | undefined;
+	editEffort?(effort: Effort, edit: Edit): Effort;
 	editHistory?(history: readonly Message[], edit: Edit): readonly Message[];
-	editPayload?(payload: Payload, edit: Edit): Payload;
+	editPayload?(payload: Payload, edit: Edit, effort?: Effort): Payload;
 	/** How long a cure holds, if not for good. */
 	lastsMs?(edit: Edit): number | undefined;
 }
@@ -59,10 +95,16 @@ export function numbersIn(text: string): number[] {
 /** All that is changed in one request on its way out. */
 export interface Edits {
 	history(history: readonly Message[]): readonly Message[];
-	payload(payload: Payload): Payload;
+	/** Both are given the effort that the user chose. */
+	effort(effort: Effort): Effort;
+	payload(payload: Payload, effort: Effort): Payload;
 }
 
-export const NO_EDITS: Edits = { history: (history) => history, payload: (payload) => payload };
+export const NO_EDITS: Edits = {
+	history: (history) => history,
+	effort: (effort) => effort,
+	payload: (payload) => payload,
+};
 
 /** A part of a payload as it goes on the wire. Bedrock's holds each image as bytes, which its SDK sends as base64. */
 export function wireText(part: unknown): string {
@@ -70,4 +112,8 @@ export function wireText(part: unknown): string {
 		const held = this[key];
 		return held instanceof Uint8Array ? Buffer.from(held).toString("base64") : value;
 	});
+}
+
+export function without(node: Payload, key: string): Payload {
+	return key in node ? Object.fromEntries(Object.entries(node).filter(([name]) => name !== key)) : node;
 }

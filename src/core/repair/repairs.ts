@@ -1,13 +1,15 @@
 import { type ErrorReport, gatherEvidence } from "../failure/evidence.ts";
 import type { Failure } from "../failure/failure.ts";
-import type { Message } from "../message.ts";
 import { nameOf, type Target } from "../target.ts";
+import { BLOCKED_TEXT } from "./blocked.ts";
+import { EFFORT } from "./effort.ts";
 import { BAD_IMAGE, IMAGE_BYTES, IMAGE_COUNT } from "./images.ts";
 import { OUTPUT_CAP } from "./output-cap.ts";
 import { FAULTY_REPLICA, OPTIONAL_PARAMETER } from "./parameters.ts";
 import { MISSING_REASONING, STALE_REASONING, UNSIGNED_CALLS } from "./reasoning.ts";
-import type { Payload, Rejection, Repair } from "./repair.ts";
-import { NAMELESS_CALLS, REUSED_IDS, ROLE_ORDER, UNPAIRED_CALLS } from "./tool-calls.ts";
+import type { Change, Edits, Rejection, Repair, Request } from "./repair.ts";
+import { LONG_IDS, NAMELESS_CALLS, REUSED_IDS, ROLE_ORDER, UNPAIRED_CALLS } from "./tool-calls.ts";
+import { TOOL_SCHEMA } from "./tools.ts";
 
 /** The first that has both its evidence and its proof is tried. */
 export const REPAIRS: readonly Repair[] = [
@@ -19,65 +21,97 @@ export const REPAIRS: readonly Repair[] = [
 	BAD_IMAGE,
 	NAMELESS_CALLS,
 	REUSED_IDS,
+	LONG_IDS,
 	ROLE_ORDER,
 	UNPAIRED_CALLS,
 	OUTPUT_CAP,
 	OPTIONAL_PARAMETER,
+	EFFORT,
+	TOOL_SCHEMA,
 	FAULTY_REPLICA,
+	BLOCKED_TEXT,
 ];
 
 export const MAX_REPAIRS_PER_REQUEST = 16;
 
 /** A repair as it applies to one provider or model. */
-export interface Cure {
-	repair: string;
+export interface Cure extends Change {
 	/** `provider` or `provider/id`. */
 	scope: string;
-	edit: unknown;
 	untilMs?: number;
 }
 
-export interface RejectedRequest {
-	target: Target;
-	/** Without any cure. */
-	history: readonly Message[];
-	payload: Payload;
-}
+/** Its history is without any cure. */
+export type RejectedRequest = Omit<Request, "provider"> & { target: Target };
 
-const repairOf = (cure: Cure): Repair | undefined => REPAIRS.find(({ name }) => name === cure.repair);
+const repairOf = (cure: Change): Repair | undefined => REPAIRS.find(({ name }) => name === cure.repair);
 const covers = ({ scope }: Cure, target: Target): boolean => scope === target.provider || scope === nameOf(target);
 
+/** Copilot refuses another account's items with a 401, so the bare status does not clear the request. */
 const isAboutRequest = (failure: Failure): boolean =>
-	!["rate_limit", "content_policy"].includes(failure.class) && failure.trait !== "key_rejected";
+	!["rate_limit", "content_policy"].includes(failure.class) &&
+	(failure.trait !== "key_rejected" || failure.rule === "status-401");
+
+export function editsOf(changes: readonly Change[]): Edits {
+	const apply = <Part>(part: Part, edit: (repair: Repair, part: Part, edit: unknown) => Part | undefined): Part =>
+		changes.reduce((rest, change) => {
+			const repair = repairOf(change);
+			return (repair && edit(repair, rest, change.edit)) ?? rest;
+		}, part);
+	return {
+		history: (history) => apply(history, (repair, rest, edit) => repair.editHistory?.(rest, edit)),
+		effort: (effort) => apply(effort, (repair, rest, edit) => repair.editEffort?.(rest, edit)),
+		payload: (payload, effort) => apply(payload, (repair, rest, edit) => repair.editPayload?.(rest, edit, effort)),
+	};
+}
+
+/** What a change does, and the setting that does it for good. */
+export function describe(change: Change): { description: string; advice?: string } {
+	const repair = repairOf(change);
+	return { description: repair?.describe(change.edit) ?? change.repair, advice: repair?.advise?.(change.edit) };
+}
 
 /** The repairs whose evidence the error holds. */
 export function repairsFor(rejection: Rejection, failure: Failure): Repair[] {
 	return isAboutRequest(failure) ? REPAIRS.filter((repair) => repair.evidence(rejection)) : [];
 }
 
-export function rejectionOf(report: ErrorReport, { target, history, payload }: RejectedRequest): Rejection {
+export function rejectionOf(
+	report: ErrorReport,
+	{ target, history, payload, api, effort }: RejectedRequest,
+): Rejection {
 	const { text, words, status } = gatherEvidence(report, 0);
-	return { text, words, status, provider: target.provider, history, payload };
+	return { text, words, status, provider: target.provider, history, payload, api, effort };
+}
+
+function cureOf(change: Change, target: Target, nowMs: number): Cure {
+	const repair = repairOf(change);
+	const lastsMs = repair?.lastsMs?.(change.edit);
+	const scope = repair?.scope === "model" ? nameOf(target) : target.provider;
+	return { ...change, scope, untilMs: lastsMs === undefined ? undefined : nowMs + lastsMs };
 }
 
 /** The cures of one request: those that the session has proved, and those on trial until a reply proves them. */
 export class Treatment {
 	readonly #proven: () => readonly Cure[];
 	#trials: Cure[] = [];
+	/** What a diagnosis has put on trial. */
+	#suspected: Cure[] = [];
 	#repairsMade = 0;
 
 	constructor(proven: () => readonly Cure[]) {
 		this.#proven = proven;
 	}
 
-	history(target: Target, history: readonly Message[], except?: Cure): readonly Message[] {
-		return this.#cures(target)
-			.filter((cure) => cure !== except)
-			.reduce((rest, cure) => repairOf(cure)?.editHistory?.(rest, cure.edit) ?? rest, history);
+	/** `more` come after the cures, as for a probe. */
+	edits(target: Target, more: readonly Change[] = []): Edits {
+		return editsOf([...this.#cures(target), ...more]);
 	}
 
-	payload(target: Target, payload: Payload): Payload {
-		return this.#cures(target).reduce((rest, cure) => repairOf(cure)?.editPayload?.(rest, cure.edit) ?? rest, payload);
+	/** Takes the place of what was suspected before, for that target. */
+	suspect(target: Target, changes: readonly Change[], nowMs: number): void {
+		const others = this.#suspected.filter((cure) => !covers(cure, target));
+		this.#suspected = [...others, ...changes.map((change) => cureOf(change, target, nowMs))];
 	}
 
 	/** Puts a cure on trial, and says what it does. If there is none, the trials that did not help are undone. */
@@ -93,11 +127,10 @@ export class Treatment {
 		const repairs = repairsFor(rejection, failure);
 		for (const repair of this.#repairsMade < MAX_REPAIRS_PER_REQUEST ? repairs : []) {
 			const tried = this.#trials.find((cure) => cure.repair === repair.name && covers(cure, target));
-			const edit = repair.propose({ ...rejection, history: this.history(target, request.history, tried) }, tried?.edit);
+			const history = editsOf(this.#cures(target).filter((cure) => cure !== tried)).history(request.history);
+			const edit = repair.propose({ ...rejection, history }, tried?.edit);
 			if (edit === undefined) continue;
-			const lastsMs = repair.lastsMs?.(edit);
-			const scope = repair.scope === "model" ? nameOf(target) : target.provider;
-			const cure = { repair: repair.name, scope, edit, untilMs: lastsMs === undefined ? undefined : nowMs + lastsMs };
+			const cure = cureOf({ repair: repair.name, edit }, target, nowMs);
 			this.#trials = [...this.#trials.filter((other) => other !== tried), cure];
 			this.#repairsMade++;
 			return { name: repair.name, description: repair.describe(edit) };
@@ -109,17 +142,20 @@ export class Treatment {
 
 	/** The trials that a good reply from the target has proved. */
 	provenBy(target: Target, nowMs: number): Cure[] {
-		const proven = this.#trials.filter((cure) => covers(cure, target) && !(Number(cure.untilMs) <= nowMs));
+		const proven = [...this.#trials, ...this.#suspected].filter(
+			(cure) => covers(cure, target) && !(Number(cure.untilMs) <= nowMs),
+		);
 		this.dropTrials();
 		return proven;
 	}
 
 	dropTrials(): void {
 		this.#trials = [];
+		this.#suspected = [];
 		this.#repairsMade = 0;
 	}
 
 	#cures(target: Target): Cure[] {
-		return [...this.#proven(), ...this.#trials].filter((cure) => covers(cure, target));
+		return [...this.#proven(), ...this.#trials, ...this.#suspected].filter((cure) => covers(cure, target));
 	}
 }

@@ -2,8 +2,12 @@ import { type Block, blocksOf, callsOf, fillerReply, isSentReply, type Message }
 import type { Repair } from "./repair.ts";
 
 const CALL = "(?:tool (?:call|use|result)|function (?:call|response)|call id|function\\.name)";
-const VALID_NAME = /^[\w.:-]{1,128}$/;
+/** Some providers take a dot or a colon too. */
+const VALID_NAME = /^[\w-]{1,64}$/;
+const NINE_CHARACTERS = /^[a-z\d]{9}$/i;
 const VALID_ID = /^[\w|+/=-]+$/;
+
+const differs = (a: unknown, b: unknown): boolean => JSON.stringify(a) !== JSON.stringify(b);
 
 /** A repair whose edit has no figures, and whose proof is that the edit changes something. */
 function historyRepair(
@@ -12,11 +16,13 @@ function historyRepair(
 	description: string,
 	edit: (history: readonly Message[]) => readonly Message[],
 ): Repair<true> {
+	const holds = (history: readonly Message[]): boolean => differs(edit(history), history);
 	return {
 		name,
 		scope: "provider",
 		evidence: ({ words }) => evidence.test(words),
-		propose: ({ history }, tried) => (!tried && JSON.stringify(edit(history)) !== JSON.stringify(history)) || undefined,
+		propose: ({ history }, tried) => (!tried && holds(history)) || undefined,
+		suspects: ({ history }) => (holds(history) ? [{ change: { repair: name, edit: true }, isInHistory: true }] : []),
 		describe: () => description,
 		editHistory: edit,
 	};
@@ -40,7 +46,8 @@ function withCalls(
 			const position = unclaimed.findIndex(({ toolCallId }) => toolCallId === block.id);
 			const [result] = position < 0 ? [] : unclaimed.splice(position, 1);
 			const call = change(block, result !== undefined);
-			if (call && result) results.push({ ...result, toolCallId: call.id });
+			if (call && result)
+				results.push({ ...result, toolCallId: call.id, ...(call.name !== block.name && { toolName: call.name }) });
 			return call ? [call] : [];
 		});
 		return content.some(({ type }) => type !== "thinking") ? [{ ...message, content }, ...results] : [];
@@ -59,9 +66,28 @@ export const NAMELESS_CALLS = historyRepair(
 		`(?:${CALL}|\\b(?:tool|function)\\b|input\\[\\d+\\]).{0,60}name.{0,80}(?:empty|at least 1|required|missing|pattern|too long|at most|must)` +
 			"|(?:empty|missing|invalid) .{0,60}(?:tool|function)[ .]name|missing a name",
 	),
-	"removed tool calls without a valid name",
-	(history) => withCalls(history, (call) => (VALID_NAME.test(call.name ?? "") ? call : undefined)),
+	"respelled or removed tool calls without a valid name",
+	(history) =>
+		withCalls(history, (call) => {
+			const name = (call.name ?? "")
+				.trim()
+				.replace(/[^\w-]/g, "_")
+				.slice(0, 64);
+			return VALID_NAME.test(name) ? { ...call, name } : undefined;
+		}),
 );
+
+/** OpenAI's ids are `call|item`. Nine letters and digits suit every provider. */
+function renumbered(history: readonly Message[], sound: RegExp): readonly Message[] {
+	const seen = new Set<string>();
+	return withCalls(history, (call) => {
+		let [id = ""] = (call.id ?? "").split("|");
+		const isSound = sound.test(id) && !seen.has(id);
+		for (let number = seen.size; !sound.test(id) || seen.has(id); number++) id = `c${String(number).padStart(8, "0")}`;
+		seen.add(id);
+		return isSound ? call : { ...call, id };
+	});
+}
 
 export const REUSED_IDS = historyRepair(
 	"call-ids",
@@ -70,19 +96,15 @@ export const REUSED_IDS = historyRepair(
 			`|${CALL}.{0,80}(?:duplicat|unique|already|more than once|\\bid\\b.{0,40}(?:pattern|empty))`,
 	),
 	"renumbered tool calls whose ids were reused or malformed",
-	(history) => {
-		const seen = new Set<string>();
-		return withCalls(history, (call) => {
-			// OpenAI's ids are `call|item`. Nine letters and digits suit every provider.
-			let [id = ""] = (call.id ?? "").split("|");
-			const isSound = VALID_ID.test(id) && !seen.has(id);
-			for (let number = seen.size; !VALID_ID.test(id) || seen.has(id); number++) {
-				id = `c${String(number).padStart(8, "0")}`;
-			}
-			seen.add(id);
-			return isSound ? call : { ...call, id };
-		});
-	},
+	(history) => renumbered(history, VALID_ID),
+);
+
+/** Mistral's models take only nine characters, and OpenAI's 40 at most. */
+export const LONG_IDS = historyRepair(
+	"call-id-length",
+	new RegExp(`${CALL}.{0,30}\\bid\\b.{0,120}(?:length|too long|at most)|call id.{0,120}(?:length|too long|at most)`),
+	"gave tool calls ids of nine characters",
+	(history) => renumbered(history, NINE_CHARACTERS),
 );
 
 export const UNPAIRED_CALLS = historyRepair(

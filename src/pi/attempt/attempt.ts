@@ -24,10 +24,13 @@ export interface Plan {
 	hold?(): Promise<void>;
 	/** The user has not asked for it, although it ends in a message of the user's role. */
 	isOurIdea?: boolean;
+	/** It is ended once the model has written this much. */
+	maxChars?: number;
 }
 
 /** Why we ended a request, or kept it from being sent. */
-export type Interruption = { kind: "failure"; failure: Failure } | { kind: "reroute" } | { kind: "stop"; step: Stop };
+export type Interruption =
+	{ kind: "failure"; failure: Failure } | { kind: "reroute" | "enough" } | { kind: "stop"; step: Stop };
 
 const UNWATCHED: Watch = { timeoutMs: 0, firstTokenMs: 0, repetition: false, isPaused: () => false, isOn: () => true };
 
@@ -61,13 +64,22 @@ export class Attempt {
 	/** Absent once it is over. */
 	#cleanUps: (() => void)[] | undefined = [];
 	#watchdog: Watchdog;
+	#charsLeft: number;
 
-	constructor({ target, watch = UNWATCHED, edits = NO_EDITS, hold, isOurIdea = false }: Plan) {
+	constructor({
+		target,
+		watch = UNWATCHED,
+		edits = NO_EDITS,
+		hold,
+		isOurIdea = false,
+		maxChars = Number.POSITIVE_INFINITY,
+	}: Plan) {
 		this.target = target;
 		this.edits = edits;
 		this.isOurIdea = isOurIdea;
 		this.#watch = watch;
 		this.#hold = hold;
+		this.#charsLeft = maxChars;
 		this.#watchdog = this.#newWatchdog();
 	}
 
@@ -91,8 +103,11 @@ export class Attempt {
 	onEvent(event: AssistantMessageEvent): void {
 		if (event.type !== "start") this.onProgress();
 		const channel = CHANNELS[event.type];
-		if (!channel || !("delta" in event) || !this.#watch.repetition) return;
-		if (this.#repetition.add(channel, event.delta)) this.interrupt({ kind: "failure", failure: REPETITION });
+		if (!channel || !("delta" in event)) return;
+		this.#charsLeft -= event.delta.length;
+		if (this.#charsLeft <= 0) this.interrupt({ kind: "enough" });
+		else if (this.#watch.repetition && this.#repetition.add(channel, event.delta))
+			this.interrupt({ kind: "failure", failure: REPETITION });
 	}
 
 	interrupt(interruption: Interruption): void {

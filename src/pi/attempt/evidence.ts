@@ -2,7 +2,7 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ErrorReport } from "../../core/failure/evidence.ts";
 import type { HttpResponse } from "../../core/failure/failure.ts";
 import type { Message } from "../../core/message.ts";
-import type { Payload } from "../../core/repair/repair.ts";
+import type { Effort, Payload } from "../../core/repair/repair.ts";
 
 const MAX_DETAIL_CHARS = 8192;
 
@@ -11,6 +11,8 @@ export class Evidence {
 	/** The conversation before any cure, and the body after them. */
 	history: readonly Message[] = [];
 	payload: Payload = {};
+	api: string | undefined;
+	effort: Effort = "off";
 	/** The credential itself, and every text that must not be shown. */
 	key: string | undefined;
 	secrets: string[] = [];

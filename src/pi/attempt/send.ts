@@ -7,6 +7,7 @@ import { ownerOf } from "../../core/target.ts";
 import { lazyStream } from "../../sdk.ts";
 import { CREDENTIAL_HEADER, onAccount, secretsIn, storedLogin } from "../accounts/keys.ts";
 import type { Attempt } from "./attempt.ts";
+import { Closer } from "./closer.ts";
 import { type Call, claimSignal, type Registry, type Relay, wrapProvider } from "./wrapper.ts";
 
 const MAX_ERROR_CHARS = 64 * 1024;
@@ -18,7 +19,10 @@ export function relayOf(attempt: Attempt, registry: Registry): Relay {
 	return (call, send) => {
 		const { evidence, edits } = attempt;
 		attempt.call = call;
+		const closer = new Closer();
 		evidence.history = call.context.messages;
+		evidence.api = call.model.api;
+		evidence.effort = call.options.reasoning ?? "off";
 
 		async function* events(): AsyncGenerator<AssistantMessageEvent> {
 			if (attempt.interruption) throw new Error("The request was not sent.");
@@ -28,9 +32,10 @@ export function relayOf(attempt: Attempt, registry: Registry): Relay {
 			if (attempt.target.account || registry.isUsingOAuth(model))
 				evidence.token = storedLogin(ownerOf(attempt.target))?.access;
 			const context = { ...call.context, messages: edits.history(evidence.history) } as Call["context"];
-			for await (const event of send({ model, context, options: watched(attempt, { ...call, options }) })) {
+			for await (const event of send({ model, context, options: watched(attempt, { ...call, options }, closer) })) {
 				if (event.type !== "error") {
 					attempt.onEvent(event);
+					closer.onProgress();
 					yield event;
 					continue;
 				}
@@ -46,18 +51,20 @@ export function relayOf(attempt: Attempt, registry: Registry): Relay {
 	};
 }
 
-function watched(attempt: Attempt, { model, options }: Call): SimpleStreamOptions {
+function watched(attempt: Attempt, { model, options }: Call, closer: Closer): SimpleStreamOptions {
 	const { evidence, edits } = attempt;
 	// Copilot counts the requests that a user begins, and pi goes by the role of the last message.
 	const isMiscounted = attempt.isOurIdea && model.provider === "github-copilot";
+	const effort = edits.effort(evidence.effort);
 	return {
 		...options,
+		reasoning: effort === "off" ? undefined : effort,
 		...(isMiscounted && { headers: { ...options.headers, "X-Initiator": "agent" } }),
-		...(TAKES_FETCH.test(model.api) && { fetch: evidence.fetchThrough(options.fetch ?? fetch) }),
+		...(TAKES_FETCH.test(model.api) && { fetch: closer.fetchThrough(evidence.fetchThrough(options.fetch ?? fetch)) }),
 		signal: AbortSignal.any([attempt.ended.signal, ...(options.signal ? [options.signal] : [])]),
 		async onPayload(built, ...rest) {
 			const given = (await options.onPayload?.(built, ...rest)) ?? built;
-			if (isPayload(given)) evidence.payload = edits.payload(given);
+			if (isPayload(given)) evidence.payload = edits.payload(given, evidence.effort);
 			await attempt.depart();
 			return isPayload(given) ? evidence.payload : given;
 		},
@@ -67,6 +74,7 @@ function watched(attempt: Attempt, { model, options }: Call): SimpleStreamOption
 		},
 		onProviderStreamEvent(data, ...rest) {
 			evidence.onRawEvent(data);
+			closer.onRawEvent(data);
 			return options.onProviderStreamEvent?.(data, ...rest);
 		},
 	};

@@ -1,5 +1,6 @@
 import type { ContextEvent, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { blocksOf, isSentReply } from "../../core/message.ts";
+import type { Target } from "../../core/target.ts";
 import { calculateContextTokens, estimateTokens } from "../../sdk.ts";
 
 type Messages = ContextEvent["messages"];
@@ -28,4 +29,13 @@ export function sizeOf(messages: Messages): ConversationSize {
 
 export function conversationSize({ sessionManager }: ExtensionContext): ConversationSize {
 	return sizeOf(sessionManager.buildSessionProjection().messages);
+}
+
+/** By the provider's own count. */
+export function largestAnsweredTokens({ sessionManager }: ExtensionContext, { provider, model }: Target): number {
+	return sessionManager.getBranch().reduce((largest, entry) => {
+		const reply = entry.type === "message" && entry.message.role === "assistant" ? entry.message : undefined;
+		if (reply?.provider !== provider || reply.model !== model || !isSentReply(reply)) return largest;
+		return Math.max(largest, reply.usage.input + reply.usage.cacheRead + reply.usage.cacheWrite);
+	}, 0);
 }

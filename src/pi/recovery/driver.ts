@@ -1,11 +1,11 @@
-import { Attempts, type Stage } from "../../core/attempts.ts";
+import { Attempts, type Stage, type Steps } from "../../core/attempts.ts";
 import { fullName, type ModelName } from "../../core/chain.ts";
 import { affordableGapMs, fullestWindow } from "../../core/failure/rate-headers.ts";
 import { TICKET_LEASE_MS } from "../../core/health/queue.ts";
 import type { Candidate } from "../../core/policy/candidates.ts";
-import { withSignedCalls } from "../../core/repair/reasoning.ts";
-import { type Edits, NO_EDITS } from "../../core/repair/repair.ts";
-import { Treatment } from "../../core/repair/repairs.ts";
+import { UNSIGNED_CALLS } from "../../core/repair/reasoning.ts";
+import { type Change, type Edits, NO_EDITS } from "../../core/repair/repair.ts";
+import { describe, Treatment } from "../../core/repair/repairs.ts";
 import type { Send, StepAfterFailure, Stop, Switch, Wait } from "../../core/step.ts";
 import { nameOf, type Target, targetOf } from "../../core/target.ts";
 import { type World, withCooldowns } from "../../core/world.ts";
@@ -15,12 +15,15 @@ import type { Accounts } from "../accounts/accounts.ts";
 import type { Credentials } from "../accounts/credentials.ts";
 import { Attempt, type Plan } from "../attempt/attempt.ts";
 import { wantsPlaceholderSignatures } from "../attempt/gemini.ts";
+import { PROBE, sendProbe } from "../attempt/probe.ts";
 import type { ConversationSize } from "../models/conversation-size.ts";
+import { largestAnsweredTokens } from "../models/conversation-size.ts";
 import type { Models } from "../models/models.ts";
 import type { Safety } from "../safety.ts";
 import type { Session } from "../session.ts";
 import type { Cures } from "../transcript/cures.ts";
-import { type Ended, Reader, type Setback } from "./reader.ts";
+import { Diagnosis, type Probe } from "./diagnosis.ts";
+import { type Ended, RENEWAL, Reader, type Setback } from "./reader.ts";
 import type { Waiter } from "./waiter.ts";
 import type { SessionWorld } from "./world.ts";
 
@@ -59,6 +62,9 @@ export class Driver {
 	readonly #shared: Shared;
 	readonly #asker: Asker;
 	readonly #reader: Reader;
+	readonly #diagnosis: Diagnosis;
+	/** Where a probe's failure has ended the trying. */
+	#stop: Stop | undefined;
 
 	constructor(shared: Shared, asker: Asker) {
 		const { session, world, models, cures, alerts } = shared;
@@ -73,6 +79,12 @@ export class Driver {
 		this.attempts = new Attempts(this.world);
 		this.#treatment = new Treatment(() => cures.inForce());
 		this.#reader = new Reader(shared, this.#treatment);
+		this.#diagnosis = new Diagnosis(this.attempts, this.#treatment, {
+			isAllowed: () =>
+				session.settings.repair.enabled && session.driver !== "off" && session.hostSettings().retry?.enabled !== false,
+			hasAnswered: this.world.hasAnswered,
+			isLargest: (target) => asker.size().tokens > largestAnsweredTokens(session.ctx, target),
+		});
 		const names = {
 			provider: (id: string) => models.providerName(id),
 			model: (name: string) => models.catalog.find(name),
@@ -94,26 +106,33 @@ export class Driver {
 		return withCooldowns(this.world.choices(false).candidates, await this.world.store.snapshot(), this.world);
 	}
 
-	/** Switches and waits until the request has reached `stage`. Nothing means that the user has cancelled. */
+	/** Switches, waits and probes until the request has reached `stage`. Nothing means that the user has cancelled. */
 	async advance(stage: Stage, signal: AbortSignal | undefined): Promise<Send | Stop | undefined> {
+		const steps: Steps = {
+			move: (step, isRequestAtFault) => this.#move(step, isRequestAtFault),
+			sleep: (step) => this.#sleep(step, signal),
+		};
+		const probeDue = (): Probe | undefined => (stage === "choose" ? undefined : this.#diagnosis.probeFor(this.target));
 		try {
-			return await this.attempts.advance(stage, {
-				move: (step, isRequestAtFault) => this.#move(step, isRequestAtFault),
-				sleep: (step) => this.#sleep(step, signal),
-			});
+			while (!this.#stop) {
+				const reached = probeDue() ? "send" : stage;
+				const step = await this.attempts.advance(reached, steps);
+				const probe = probeDue();
+				if (step?.action !== "send" || !probe) return step;
+				if (reached === "send") await this.#probe(probe, signal);
+				if (signal?.aborted || this.#shared.waiter.isShutDown) return undefined;
+			}
+			return this.#stop;
 		} finally {
 			this.#shared.waiter.end();
 		}
 	}
 
-	editsFor(target: Target): Edits {
+	editsFor(target: Target, more: readonly Change[] = []): Edits {
 		const { session, models } = this.#shared;
 		if (!session.settings.repair.enabled) return NO_EDITS;
 		const isGemini = wantsPlaceholderSignatures(models.catalog.find(nameOf(target)));
-		return {
-			history: (history) => this.#treatment.history(target, history),
-			payload: (payload) => this.#treatment.payload(target, isGemini ? withSignedCalls(payload) : payload),
-		};
+		return this.#treatment.edits(target, isGemini ? [...more, { repair: UNSIGNED_CALLS.name, edit: true }] : more);
 	}
 
 	/** The next attempt, which keeps its permit alive for as long as it lasts. */
@@ -139,18 +158,22 @@ export class Driver {
 		const planWindow = session.settings.accounts[target.provider] && fullestWindow(headers, endedAtMs);
 		const budget = affordableGapMs(headers, reply.usage, endedAtMs);
 		await this.attempts.recordReply({ target, sentAtMs, endedAtMs, affordableGapMs: budget, planWindow, isNoProgress });
-		cures.keep(this.#treatment.provenBy(target, endedAtMs));
-		this.#reader.reset();
+		const proven = this.#treatment.provenBy(target, endedAtMs);
+		cures.keep(proven);
+		this.journal.announceCures(target, proven.map(describe));
+		this.#startOver();
 		if (!isNoProgress) this.journal.close("recovered", target);
 	}
 
-	read(ended: Ended): Promise<Setback> {
-		return this.#reader.read(ended);
+	/** Names the failure, and looks for something to change or to try. */
+	async read(ended: Ended, mayCompact = false): Promise<Setback> {
+		return this.#diagnosis.afterFailure(await this.#reader.read(ended), ended.attempt, mayCompact);
 	}
 
 	async recordFailure(setback: Setback, mayCompact: boolean): Promise<StepAfterFailure> {
 		const step = await this.attempts.recordFailure({ ...setback, mayCompact });
 		this.journal.record(setback, step);
+		if (setback.remedy?.name === RENEWAL) this.journal.announceCures(setback.target, [setback.remedy]);
 		return step;
 	}
 
@@ -164,8 +187,30 @@ export class Driver {
 	async close(outcome: "gave_up" | "cancelled"): Promise<void> {
 		this.journal.close(outcome);
 		this.#treatment.dropTrials();
-		this.#reader.reset();
+		this.#startOver();
 		await this.attempts.close();
+	}
+
+	#startOver(): void {
+		this.#reader.reset();
+		this.#diagnosis.reset();
+		this.#stop = undefined;
+	}
+
+	async #probe({ experiment, number, like }: Probe, signal: AbortSignal | undefined): Promise<void> {
+		const { session, waiter } = this.#shared;
+		const { target } = this;
+		waiter.showWork(this.journal.describeProbe(target, number), this.#asker.kind === "turn");
+		const attempt = this.begin(signal, { ...PROBE, edits: this.editsFor(target, experiment.changes) });
+		const reply = await sendProbe(attempt, session.ctx.modelRegistry, like, experiment.history, signal);
+		const ended = { attempt, reply, endedAtMs: Date.now() };
+		this.charge(ended);
+		this.attempts.release();
+		if (signal?.aborted) return;
+		const failed = reply.stopReason === "error" ? await this.#reader.name(ended) : undefined;
+		const setback = this.#diagnosis.afterProbe(target, failed);
+		const step = setback && (await this.recordFailure(setback, false));
+		if (step?.action === "stop") this.#stop = step;
 	}
 
 	async #move(step: Switch, isRequestAtFault: boolean): Promise<boolean> {

@@ -14,6 +14,8 @@ import type { Attempt } from "../attempt/attempt.ts";
 import type { Session } from "../session.ts";
 import type { SessionWorld } from "./world.ts";
 
+export const RENEWAL = "new-credential";
+
 /** An attempt that is over. `finding` is what a guard has against the reply. */
 export interface Ended {
 	attempt: Attempt;
@@ -23,7 +25,12 @@ export interface Ended {
 }
 
 /** A failure, with all that `Attempts` and the journal need of it. */
-export type Setback = Omit<Failed, "mayCompact"> & Incident;
+export interface Setback extends Omit<Failed, "mayCompact">, Incident {
+	/** The provider reported it, and no guard of ours. */
+	isError?: boolean;
+	/** The credential had been renewed for this request already. */
+	wasRenewed?: boolean;
+}
 
 interface Parts {
 	session: Session;
@@ -35,8 +42,8 @@ interface Parts {
 export class Reader {
 	readonly #parts: Parts;
 	readonly #treatment: Treatment;
-	/** The owners whose credential has been renewed for this request. */
-	readonly #renewed = new Set<string>();
+	/** The owners whose credential we have tried to renew for this request, and whether that gave a new one. */
+	readonly #renewed = new Map<string, boolean>();
 
 	constructor(parts: Parts, treatment: Treatment) {
 		this.#parts = parts;
@@ -47,8 +54,7 @@ export class Reader {
 		this.#renewed.clear();
 	}
 
-	async read({ attempt, reply, finding, endedAtMs }: Ended): Promise<Setback> {
-		const { session } = this.#parts;
+	async name({ attempt, reply, finding, endedAtMs }: Ended): Promise<Setback> {
 		const { target, sentAtMs, interruption, evidence } = attempt;
 		const found = interruption?.kind === "failure" ? interruption.failure : finding;
 		if (found && "class" in found) {
@@ -58,10 +64,18 @@ export class Reader {
 		}
 		const report = found ? { ...found, provider: target.provider } : evidence.report(reply);
 		const setback = await this.#named(found?.errorMessage ?? evidence.errorText(reply), report, attempt, endedAtMs);
-		if (found || !attempt.call) return setback;
-		if (setback.failure.class === "auth") return this.#withRenewal(setback, attempt);
-		if (!session.settings.repair.enabled) return setback;
-		return { ...setback, remedy: this.#treatment.attempt(report, setback.failure, { ...evidence, target }, endedAtMs) };
+		return { ...setback, isError: !found };
+	}
+
+	async read(ended: Ended): Promise<Setback> {
+		const { attempt, reply, endedAtMs } = ended;
+		const { target, evidence } = attempt;
+		const setback = await this.name(ended);
+		if (!setback.isError || !attempt.call) return setback;
+		const remedy = this.#parts.session.settings.repair.enabled
+			? this.#treatment.attempt(evidence.report(reply), setback.failure, { ...evidence, target }, endedAtMs)
+			: undefined;
+		return remedy || setback.failure.class !== "auth" ? { ...setback, remedy } : this.#withRenewal(setback, attempt);
 	}
 
 	async #named(text: string, report: ErrorReport, attempt: Attempt, endedAtMs: number): Promise<Setback> {
@@ -77,16 +91,17 @@ export class Reader {
 
 	async #withRenewal(setback: Setback, attempt: Attempt): Promise<Setback> {
 		const owner = ownerOf(attempt.target);
-		if (!isRenewable(setback.failure) || this.#renewed.has(owner)) return setback;
+		if (!isRenewable(setback.failure) || this.#renewed.has(owner))
+			return { ...setback, wasRenewed: this.#renewed.get(owner) };
 		try {
 			const description = await this.#parts.credentials.renew(attempt);
-			this.#renewed.add(owner);
-			return { ...setback, remedy: description === undefined ? undefined : { name: "new-credential", description } };
+			this.#renewed.set(owner, description !== undefined);
+			return { ...setback, remedy: description === undefined ? undefined : { name: RENEWAL, description } };
 		} catch (error) {
 			// A login's host that is down is an outage, and one that refuses adds nothing to what the provider said.
 			const errorMessage = (error as Error).message;
 			const cause = await this.#named(errorMessage, { errorMessage }, attempt, Date.now());
-			return cause.failure.class === "auth" ? setback : cause;
+			return cause.failure.class === "auth" ? { ...setback, wasRenewed: true } : cause;
 		}
 	}
 }

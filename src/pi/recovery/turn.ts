@@ -9,6 +9,7 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import { CallStreak } from "../../core/guard/call-streak.ts";
 import { adviceForBrokenCall, inspect } from "../../core/guard/guards.ts";
+import { CONTINUE_NUDGE, isLongTextAlone } from "../../core/guard/shortfall.ts";
 import { textOf } from "../../core/message.ts";
 import type { Retry, Stop, Switch } from "../../core/step.ts";
 import { nameOf, type Target } from "../../core/target.ts";
@@ -56,6 +57,7 @@ export class Turn {
 	#state: State = { kind: "idle" };
 	readonly #streak = new CallStreak();
 	readonly #handOver: HandOver;
+	#cutTexts = 0;
 
 	constructor(shared: Shared, selection: Selection, queue: QueueMirror) {
 		const { session } = shared;
@@ -189,6 +191,7 @@ export class Turn {
 	async #onAnswer(ended: Ended): Promise<AssistantMessage | undefined> {
 		const whole = this.#parts.finish(ended.reply);
 		this.#handOver.reset();
+		this.#cutTexts = 0;
 		await this.driver.recordReply(ended, this.#streak.resumesLoop);
 		exitWith(this.#session, undefined);
 		const { cooldowns } = await this.driver.world.store.snapshot();
@@ -202,12 +205,11 @@ export class Turn {
 		const { driver } = this;
 		const { reply } = ended;
 		const { ctx } = this.#session;
-		const setback = await driver.read(ended);
-		const { failure, remedy } = setback;
 		const mayCompact = this.#session.hostSettings().compaction?.enabled !== false;
+		const setback = await driver.read(ended, mayCompact);
+		const { failure, remedy } = setback;
 		const isProviderError = reply.stopReason === "error" && !ended.finding && !ended.attempt.interruption;
-		if (isProviderError)
-			failure.nudge = this.#session.settings.guards.cutCall ? adviceForBrokenCall(this.#streak) : undefined;
+		if (isProviderError && this.#session.settings.guards.cutCall) failure.nudge ??= adviceForBrokenCall(this.#streak);
 
 		let forPi: AssistantMessage | undefined;
 		if (isProviderError && this.#session.driver !== "extension" && !remedy) {
@@ -217,7 +219,7 @@ export class Turn {
 		}
 		if (
 			mayCompact &&
-			!driver.attempts.hasMet(setback.target, failure.class) &&
+			driver.attempts.timesMet(setback.target, failure.class) === 0 &&
 			piCompactsFor(reply, ctx.model, failure.class)
 		) {
 			driver.attempts.release();
@@ -247,9 +249,13 @@ export class Turn {
 
 	#leftovers({ failure }: Setback, step: Retry | Switch, reply: AssistantMessage): Leftovers {
 		const { ctx, subagentName } = this.#session;
-		const isCut = failure.class === "truncated";
+		const isLongText = failure.class === "transient" && step.action === "retry" && isLongTextAlone(reply);
+		// Once may be chance. Twice is a gateway's limit, which a new start would meet again.
+		const isKeptText = isLongText && ++this.#cutTexts > 1;
+		const isCut = failure.class === "truncated" || isKeptText;
 		if (isCut && (ctx.mode === "print" || subagentName !== undefined)) this.#parts.add(reply);
 		if (failure.class === "loop") this.#streak.flag(step.action === "switch");
+		if (isKeptText) return { kept: reply.content.filter(({ type }) => type === "text"), nudge: CONTINUE_NUDGE };
 		const nudge = isCut || (step.action === "retry" && step.nudge) ? failure.nudge : undefined;
 		return { kept: isCut ? reply.content : undefined, nudge, dropsRepeats: failure.rule === "same-call" };
 	}
@@ -283,6 +289,7 @@ export class Turn {
 		const isDead = !["content_policy", "truncated"].includes(failures.at(-1)?.class ?? "");
 		if (outcome === "gave_up" && isDead && ctx.hasPendingMessages()) ctx.abort();
 		this.#handOver.reset();
+		this.#cutTexts = 0;
 		this.#parts.drop();
 		await this.driver.close(outcome);
 	}

@@ -61,6 +61,11 @@ export class Waiter {
 		});
 	}
 
+	/** The live line for work that has no known end. */
+	showWork(label: string, hasSpinner: boolean): void {
+		if (!this.isShutDown) this.#show({ label, untilMs: 0 }, hasSpinner);
+	}
+
 	shutDown(): void {
 		this.isShutDown = true;
 		this.end();

@@ -1,21 +1,29 @@
 import type { Cure } from "../../core/repair/repairs.ts";
-import { dataOf, type Entries } from "../../report/entries.ts";
+import { dataOf, type Entries, sinceRetest } from "../../report/entries.ts";
 import type { Session } from "../session.ts";
 
 /** The cures that have worked in this session. The transcript holds them, and its messages stay as they were. */
 export class Cures {
 	readonly #session: Session;
-	readonly #kept: Cure[];
+	#kept: Cure[];
 
 	constructor(session: Session) {
 		this.#session = session;
-		this.#kept = session.ctx.sessionManager.getEntries().flatMap((entry) => dataOf(entry, "resilience.repair") ?? []);
+		this.#kept = sinceRetest(session.ctx.sessionManager.getEntries()).flatMap(
+			(entry) => dataOf(entry, "resilience.repair") ?? [],
+		);
 	}
 
 	inForce(): readonly Cure[] {
 		return this.#session.settings.repair.enabled
 			? this.#kept.filter(({ untilMs }) => !untilMs || Date.now() < untilMs)
 			: [];
+	}
+
+	/** The next request goes out as it is, and is mended again if it still needs that. */
+	retest(): void {
+		this.#session.pi.appendEntry("resilience.retest", { version: 1 });
+		this.#kept = [];
 	}
 
 	keep(cures: readonly Cure[]): void {
