@@ -14,6 +14,7 @@ export const { fuzzyFilter, Input, matchesKey, Text, truncateToWidth, visibleWid
 export const {
 	CONFIG_DIR_NAME,
 	calculateContextTokens,
+	compact,
 	DEFAULT_COMPACTION_SETTINGS,
 	DynamicBorder,
 	estimateTokens,

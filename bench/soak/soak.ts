@@ -15,6 +15,8 @@ const FAULT_SHARE = 0.3;
 const MEDDLING_SHARE = 0.02;
 const MODELS = ["acme/prime", "cove/anchor", "bolt/spare"];
 const MAX_GROWTH_BYTES = 2048;
+const SMALLEST_WINDOW_TOKENS = 6000;
+const OVERSIZED_EVERY = 20;
 const TURNS_AFTER_KILL = 5;
 
 /** Only failed replies hold this, so no request and no tool may. */
@@ -43,7 +45,10 @@ const FAULTS: replies.Reply[] = [
 ];
 
 export interface Report {
-	counts: Record<"turns" | "requests" | "faults" | "aborts" | "modelChanges" | "compactions" | "resumes", number>;
+	counts: Record<
+		"turns" | "requests" | "faults" | "overflows" | "aborts" | "modelChanges" | "compactions" | "resumes",
+		number
+	>;
 	/** After a quarter of the turns, and after all. */
 	holdings: (Holdings & { bytes: number })[];
 	problems: string[];
@@ -66,7 +71,7 @@ class Soak {
 	readonly #sandbox: Sandbox;
 	readonly #random: () => number;
 	readonly #problems = new Set<string>();
-	readonly #counts = { faults: 0, aborts: 0, modelChanges: 0, resumes: 0 };
+	readonly #counts = { faults: 0, overflows: 0, aborts: 0, modelChanges: 0, resumes: 0 };
 	#rpc: Rpc;
 	#goal = 0;
 
@@ -122,6 +127,14 @@ class Soak {
 		// pi itself shows the summary a reply that the user aborted.
 		this.#check(isSummary || !request.text.includes(POISON), "a failed attempt reached the model");
 		this.#check(isSummary || !(lastSeen < steps), "a finished step is missing from the conversation");
+		// The window shrinks as the run goes on, and models.json does not know.
+		const windowTokens = Math.max(SMALLEST_WINDOW_TOKENS, 3 * SMALLEST_WINDOW_TOKENS - 1000 * Math.floor(steps / 25));
+		const tokens = Math.round(request.text.length / 4);
+		if (tokens > windowTokens) {
+			this.#counts.overflows++;
+			return replies.httpError(400, `prompt is too long: ${tokens} tokens > ${windowTokens} maximum`);
+		}
+		const output = steps % OVERSIZED_EVERY === OVERSIZED_EVERY - 1 ? "; seq -f 'line %g of a long, long log' 1800" : "";
 		if (steps >= this.#goal && !isSummary) return replies.done;
 
 		if (this.#random() < MEDDLING_SHARE) this.#meddle("aborts", "abort");
@@ -130,7 +143,7 @@ class Soak {
 			this.#meddle("modelChanges", "set_model", { provider, modelId });
 		}
 		if (this.#random() >= FAULT_SHARE)
-			return isSummary ? { text: "Steps were run." } : replies.shell(`echo ${steps + 1} >> ran.log`);
+			return isSummary ? { text: "Steps were run." } : replies.shell(`echo ${steps + 1} >> ran.log${output}`);
 		this.#counts.faults++;
 		// pi keeps what a summary says or thinks.
 		return this.#pick(
@@ -163,7 +176,7 @@ class Soak {
 		this.#check(complaints.length === 0, `the extension threw: ${JSON.stringify(complaints[0])}`);
 	}
 
-	/** pi is idle for an instant after a stall too, so it is asked twice. Throws if requests stop and it stays busy. */
+	/** A command may be about to start a run, so pi is asked twice. Throws if requests stop and it stays busy. */
 	async #idle(): Promise<void> {
 		let [seen, deadlineMs] = [-1, 0];
 		for (let idleAnswers = 0; idleAnswers < 2; ) {
@@ -179,7 +192,7 @@ class Soak {
 	async #holdings(): Promise<Holdings & { bytes: number }> {
 		const path = this.#sandbox.path("pi.heapsnapshot");
 		const holdings: Holdings = JSON.parse(await this.#rpc.command(`/probe ${path}`));
-		return { ...holdings, bytes: retainedBytes(path, ["Lifecycle", "Session", "Turn"]) };
+		return { ...holdings, bytes: retainedBytes(path, ["FaultGuard", "Session", "Turn"]) };
 	}
 
 	async #killDuringWait(): Promise<void> {

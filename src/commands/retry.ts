@@ -47,6 +47,7 @@ function status(services: Services): string {
 		`Patterns: ${settings.retry.patterns.map((pattern) => `/${pattern}/`).join(", ") || "none"}`,
 		URL.canParse(settings.store.url) && `Store: ${new URL(settings.store.url).host}`,
 		...services.cures.inForce().map((cure) => `Repair for ${cure.scope}: ${describe(cure).description}`),
+		...Array.from(services.models.windows.learned, ([model, { tokens }]) => `Window of ${model}: ${tokens} tokens`),
 		filesInForce(services),
 		settings.debug && `Debug log: ${output.logDestination}`,
 		waiter.status && `Waiting: ${waiter.status}`,
@@ -54,9 +55,10 @@ function status(services: Services): string {
 	return lines.filter(Boolean).join("\n");
 }
 
-function retest({ cures }: Services): string {
-	const { length } = cures.inForce();
+function retest({ cures, models }: Services): string {
+	const length = cures.inForce().length + models.windows.learned.size;
 	cures.retest();
+	models.windows.retest();
 	return `Dropped ${plural(length, "repair")}. Any that is still needed will be made again.`;
 }
 

@@ -39,12 +39,14 @@ export function registerHooks(guard: FaultGuard): void {
 		if (SUBAGENT_TOOLS.includes(toolName)) briefChildren(session, toolName, args);
 	});
 
-	guard.on("session_before_compact", (event, { claimSummaries }) => {
+	guard.on("session_before_compact", (event, { claimSummaries, cures }) => {
 		carryFileLists(event);
+		cures.withholdFrom(event.preparation);
 		claimSummaries(event.signal);
 	});
 	guard.on("session_before_tree", ({ preparation, signal }, { claimSummaries }) => {
 		if (preparation.userWantsSummary) claimSummaries(signal);
 	});
+	guard.on("session_compact", (_event, { turn }) => turn.room.onCompacted());
 	guard.on("session_compact_failed", (event, { turn }) => turn.onCompactionFailed(event));
 }

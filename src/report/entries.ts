@@ -1,8 +1,10 @@
 // What we store in the transcript. Every later release must open these; see docs/formats.md.
+
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { ThinkingLevel } from "../core/chain.ts";
 import type { FailureClass } from "../core/failure/failure.ts";
 import type { Cure } from "../core/repair/repairs.ts";
+import type { Limit } from "../core/size/limit.ts";
 import type { StepAfterFailure } from "../core/step.ts";
 
 export interface AttemptEntry {
@@ -58,6 +60,8 @@ export const DIAGNOSIS = "diagnosis";
 
 export interface Entries {
 	"resilience.note": NoteEntry;
+	/** A model takes less than its listed window. */
+	"resilience.limit": Limit & { version: 1; model: string };
 	/** The repairs and limits before it no longer hold. */
 	"resilience.retest": { version: 1 };
 	"resilience.attempt": AttemptEntry;

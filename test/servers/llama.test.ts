@@ -69,11 +69,11 @@ test("a prompt that overflows its context goes to a model that has room", async 
 	expect([attempts().at(-1), pi.asked]).toMatchObject([{ class: "context_overflow", action: "switch" }, ["spare"]]);
 });
 
-test("a wrong key is not retried", async () => {
+test("a wrong key costs three requests", async () => {
 	const { pi, llama, loaded, attempts } = await withLlama();
 	await llama.start("--api-key", "another-key").then(loaded);
 	expectFailure(await pi.print("Go.", LOCAL), "refuses access (HTTP 401)");
-	expect(attempts()).toMatchObject([{ class: "auth", action: "stop" }]);
+	expect(attempts()).toMatchObject([{ repair: "diagnosis" }, { action: "retry" }, { class: "auth", action: "stop" }]);
 });
 
 test("a server that is killed in mid-stream, and started again, finishes the run", async () => {
@@ -88,4 +88,17 @@ test("a server that is killed in mid-stream, and started again, finishes the run
 	await rpc.settled();
 	expect((await rpc.send("get_last_assistant_text")).data.text).toBe(DONE);
 	expect(attempts().slice(0, 2)).toMatchObject([{ class: "transient" }, { rule: "unreachable" }]);
+});
+
+test("a conversation of ten times a context that models.json does not know of runs to its end", async () => {
+	const { pi, llama, loaded, attempts } = await withLlama();
+	await llama.start("--ctx-size", "4096").then(loaded);
+	const rpc = pi.rpc(LOCAL);
+	// The model has a token for each byte, so these are over 41,000 tokens.
+	for (let turn = 0; turn < 60; turn++) {
+		await rpc.run(`Note ${turn}: ${"abcdefghij".repeat(70)}`);
+		expect((await rpc.send("get_last_assistant_text")).data.text).toBe(DONE);
+	}
+	expect(pi.stored("resilience.limit")[0]).toMatchObject({ tokens: 4096, isStated: true });
+	expect(attempts().filter(({ status }) => status === 400).length).toBeLessThanOrEqual(2);
 });

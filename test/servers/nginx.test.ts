@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { freePort } from "../../harness/daemon.ts";
 import { accessLog, nginxBefore, nginxBlocking } from "../../harness/nginx.ts";
 import { noisePng } from "../../harness/png.ts";
-import { DONE, done } from "../../harness/replies.ts";
+import { DONE, done, shell } from "../../harness/replies.ts";
 import { until } from "../../harness/until.ts";
 import { runTogether, toolsThenDone } from "../../harness/workers.ts";
 import { expectDone, expectFailure, held, open, read, resultsIn } from "../support.ts";

@@ -8,6 +8,8 @@ type Messages = ContextEvent["messages"];
 /** What a model must be able to take. */
 export interface ConversationSize {
 	tokens: number;
+	/** By pi's estimate alone. */
+	estimated: number;
 	hasImages: boolean;
 }
 
@@ -23,6 +25,7 @@ export function sizeOf(messages: Messages): ConversationSize {
 		tokens: messages
 			.slice(counted + 1)
 			.reduce((sum, message) => sum + estimateTokens(message), countOf(messages[counted])),
+		estimated: messages.reduce((sum, message) => sum + estimateTokens(message), 0),
 		hasImages: messages.some((message) => blocksOf(message).some(({ type }) => type === "image")),
 	};
 }

@@ -2,13 +2,13 @@ import type { ChildRules } from "../../agents/family.ts";
 import { agentChain, fullName, mainChain, type Resolved } from "../../core/chain.ts";
 import type { Candidate } from "../../core/policy/candidates.ts";
 import { targetOf } from "../../core/target.ts";
-import { DEFAULT_COMPACTION_SETTINGS } from "../../sdk.ts";
 import type { Accounts } from "../accounts/accounts.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
 import type { Session } from "../session.ts";
 import { Catalog } from "./catalog.ts";
 import type { ConversationSize } from "./conversation-size.ts";
 import { Spending } from "./spending.ts";
+import { Windows } from "./windows.ts";
 
 const ROOM_FOR_REPLY_TOKENS = 4096;
 
@@ -16,6 +16,7 @@ const ROOM_FOR_REPLY_TOKENS = 4096;
 export class Models {
 	readonly catalog: Catalog;
 	readonly spending: Spending;
+	readonly windows: Windows;
 	/** A model that the user has agreed to for this prompt only. */
 	offered: string | undefined;
 	readonly #session: Session;
@@ -27,6 +28,7 @@ export class Models {
 		this.#accounts = accounts;
 		this.#child = child;
 		this.catalog = new Catalog(session.ctx);
+		this.windows = new Windows(session);
 		this.spending = new Spending(session);
 	}
 
@@ -67,7 +69,7 @@ export class Models {
 			const drawback = name === primary || !size ? undefined : this.#drawbackOf(model, size);
 			return this.#accounts.of(model.provider).map(({ account, problem }) => ({
 				target: targetOf(name, account),
-				contextWindow: model.contextWindow,
+				contextWindow: this.windows.limitOf(model).tokens,
 				unusable: unusable ?? problem,
 				drawback,
 			}));
@@ -81,17 +83,22 @@ export class Models {
 		// pi itself deals with a conversation that outgrows the model in use.
 		if (overspent || fullName(model) === modelName) return overspent;
 		if (!ctx.modelRegistry.hasConfiguredAuth(model)) return "no credentials";
-		const neededTokens =
-			(size?.tokens ?? 0) + Math.min(model.maxTokens, ROOM_FOR_REPLY_TOKENS, model.contextWindow / 4);
-		if (model.contextWindow > 0 && neededTokens > model.contextWindow) return "too small for the conversation";
+		const { tokens } = this.windows.limitOf(model);
+		const neededTokens = this.#tokensOn(model, size) + Math.min(model.maxTokens, ROOM_FOR_REPLY_TOKENS, tokens / 4);
+		if (tokens > 0 && neededTokens > tokens) return "too small for the conversation";
 		return isFallback && this.#child?.mayEndOn(model) === false ? "pi-subagents would reject its answer" : undefined;
 	}
 
-	#drawbackOf(model: PiModel, { tokens, hasImages }: ConversationSize): string | undefined {
-		if (hasImages && !model.input.includes("image")) return "cannot see the conversation's images";
-		const compaction = { ...DEFAULT_COMPACTION_SETTINGS, ...this.#session.hostSettings().compaction };
-		const reserveTokens = compaction.modelOverrides?.[fullName(model)]?.reserveTokens ?? compaction.reserveTokens;
-		const compacts = compaction.enabled && model.contextWindow > 0 && tokens + reserveTokens > model.contextWindow;
+	#drawbackOf(model: PiModel, size: ConversationSize): string | undefined {
+		if (size.hasImages && !model.input.includes("image")) return "cannot see the conversation's images";
+		const { enabled, reserveTokens } = this.windows.compactionFor(model);
+		const { tokens } = this.windows.limitOf(model);
+		const compacts = enabled && tokens > 0 && this.#tokensOn(model, size) + reserveTokens > tokens;
 		return compacts ? "has to compact the conversation" : undefined;
+	}
+
+	#tokensOn(model: PiModel, size: ConversationSize | undefined): number {
+		const scale = this.windows.learned.get(fullName(model))?.scale ?? 0;
+		return size ? Math.max(size.tokens, size.estimated * scale) : 0;
 	}
 }

@@ -51,7 +51,6 @@ export class Diagnosis {
 		this.#passedOver.clear();
 	}
 
-	/** A request that has been made smaller is another request. */
 	forget(target: Target): void {
 		this.#inquiries.delete(keyOf(target));
 	}

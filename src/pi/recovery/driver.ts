@@ -27,6 +27,8 @@ import { type Ended, RENEWAL, Reader, type Setback } from "./reader.ts";
 import type { Waiter } from "./waiter.ts";
 import type { SessionWorld } from "./world.ts";
 
+export const MAKING_ROOM = { name: "make-room", description: "making room" };
+
 /** What every request of a session shares. */
 export interface Shared {
 	session: Session;
@@ -168,6 +170,17 @@ export class Driver {
 	/** Names the failure, and looks for something to change or to try. */
 	async read(ended: Ended, mayCompact = false): Promise<Setback> {
 		return this.#diagnosis.afterFailure(await this.#reader.read(ended), ended.attempt, mayCompact);
+	}
+
+	/** A model that takes the whole request loses less than any way of making it smaller. */
+	async hasRoomElsewhere(setback: Setback): Promise<boolean> {
+		const { step, hasAlternative } = await this.attempts.weigh({ ...setback, mayCompact: false }, 0);
+		return hasAlternative && step.action === "switch" && !step.drawback;
+	}
+
+	/** A request that has been made smaller is another request. */
+	forgetDiagnosis(): void {
+		this.#diagnosis.forget(this.target);
 	}
 
 	async recordFailure(setback: Setback, mayCompact: boolean): Promise<StepAfterFailure> {

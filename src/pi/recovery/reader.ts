@@ -59,7 +59,9 @@ export class Reader {
 		const found = interruption?.kind === "failure" ? interruption.failure : finding;
 		if (found && "class" in found) {
 			const isShort = found.class === "empty" || found.class === "truncated";
-			const error = `The reply ${isShort ? `was ${found.class}` : "failed"}: ${found.reason}.`;
+			const what =
+				found.class === "context_overflow" ? "request was held" : `reply ${isShort ? `was ${found.class}` : "failed"}`;
+			const error = `The ${what}: ${found.reason}.`;
 			return { target, sentAtMs, endedAtMs, failure: found, error };
 		}
 		const report = found ? { ...found, provider: target.provider } : evidence.report(reply);

@@ -4,6 +4,7 @@ import type {
 	BoundaryResult,
 	ContextEvent,
 	ContextEventResult,
+	SessionBoundaryDraft,
 	SessionCompactFailedEvent,
 	TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
@@ -22,24 +23,31 @@ import { editsFor, endsInNudge, type Leftovers, withRepliesBeforeNudges } from "
 import type { QueueMirror } from "../transcript/queue-mirror.ts";
 import { asError, asFinal, asOverflow, cancelledCall, leavesToolRow, placeholder } from "../transcript/replacements.ts";
 import { Resumer } from "../transcript/resume.ts";
+import { leftOutPrompt } from "../transcript/room-edits.ts";
 import { ReplyParts, withoutCopies } from "../transcript/whole-reply.ts";
 import { Boundaries } from "./boundaries.ts";
-import { Driver, type Shared } from "./driver.ts";
+import { Driver, MAKING_ROOM, type Shared } from "./driver.ts";
 import { HandOver } from "./hand-over.ts";
 import { exitWith, mayOffer, offerModels } from "./offer.ts";
 import { Outgoing } from "./outgoing.ts";
 import { piCompactsFor } from "./own-compaction.ts";
 import type { Ended, Setback } from "./reader.ts";
+import { OUTGROWN, Room } from "./room.ts";
+import { claimSummaries } from "./summary.ts";
 
 type Messages = ContextEvent["messages"];
 
 /** How the next request gets sent: in the same loop, or from the end of a loop that an error ended. */
 type Way = "turn" | "settle";
 
+type MakeRoom = (signal: AbortSignal | undefined) => Promise<SessionBoundaryDraft[]>;
+
 type State =
 	| { kind: "idle" }
 	/** From `message_end` to `turn_end`, and from there to the next turn. */
-	| { kind: "decided"; way: Way; leftovers: Leftovers }
+	| { kind: "decided"; way: Way; leftovers: Leftovers; makeRoom?: MakeRoom }
+	/** The run is over, and the prompt that did not fit must leave the context. */
+	| { kind: "stopped"; edit: SessionBoundaryDraft }
 	| { kind: "continuing"; way: Way }
 	/** pi may compact and ask again. If the run comes to its end first, that did not help. */
 	| { kind: "with_pi"; setback: Setback; message: AssistantMessage; entryId?: string };
@@ -48,6 +56,7 @@ type State =
 export class Turn {
 	readonly driver: Driver;
 	readonly outgoing: Outgoing;
+	readonly room: Room;
 	readonly #shared: Shared;
 	readonly #session: Session;
 	readonly #selection: Selection;
@@ -75,6 +84,10 @@ export class Turn {
 			onTick: () => this.#noticeReselection(),
 		});
 		this.outgoing = new Outgoing(session, this.driver);
+		this.room = new Room(session, shared.models.windows, this.driver, (preparation, signal) => {
+			shared.cures.withholdFrom(preparation);
+			claimSummaries(shared, () => selection.primary, signal);
+		});
 		this.#handOver = new HandOver(session, this.driver);
 		this.#boundaries = new Boundaries(shared.safety, {
 			onTurnEnd: (event) => this.#onTurnEnd(event),
@@ -116,6 +129,7 @@ export class Turn {
 		this.outgoing.claim(attempt);
 		if (step?.action === "stop") attempt.interrupt({ kind: "stop", step });
 		else if (step && this.#session.modelName !== modelName) attempt.interrupt({ kind: "reroute" });
+		else if (step && this.room.isOutgrown()) attempt.interrupt({ kind: "failure", failure: OUTGROWN });
 		return { messages: history };
 	}
 
@@ -168,8 +182,9 @@ export class Turn {
 	}
 
 	/** In the TUI, Esc ends only the compaction; the run must not go on elsewhere after that. */
-	onCompactionFailed({ aborted, reason }: SessionCompactFailedEvent): void {
+	onCompactionFailed({ aborted, reason, errorMessage }: SessionCompactFailedEvent): void {
 		if (aborted && reason === "overflow") this.#enter({ kind: "idle" });
+		else if (reason === "overflow") this.room.onSummaryFailed(errorMessage ?? "");
 	}
 
 	/** Takes up a run that has ended, with no new user message: at once, or on a target once its wait is over. */
@@ -192,6 +207,7 @@ export class Turn {
 		const whole = this.#parts.finish(ended.reply);
 		this.#handOver.reset();
 		this.#cutTexts = 0;
+		this.room.reset();
 		await this.driver.recordReply(ended, this.#streak.resumesLoop);
 		exitWith(this.#session, undefined);
 		const { cooldowns } = await this.driver.world.store.snapshot();
@@ -226,14 +242,29 @@ export class Turn {
 			this.#enter({ kind: "with_pi", setback, message: reply });
 			return undefined;
 		}
-		if (!remedy) await this.#offerIfStopping(setback, mayCompact);
+		const way = failure.class === "context_overflow" && !remedy ? this.room.wayFor(setback) : undefined;
+		if (
+			(way?.kind === "shorten" || way?.kind === "compact") &&
+			(failure === OUTGROWN || !(await driver.hasRoomElsewhere(setback)))
+		) {
+			await driver.recordFailure({ ...setback, remedy: MAKING_ROOM }, false);
+			driver.forgetDiagnosis();
+			return this.#askAgain(reply, {}, (signal) => this.room.take(way, ended.attempt.call, signal));
+		}
+		if (way?.kind === "none") setback.verdict = way.why;
+		const isForPi = mayCompact && (!way || way.kind === "pi");
+		if (!remedy) await this.#offerIfStopping(setback, isForPi);
 
-		const step = await driver.recordFailure(setback, mayCompact);
+		const step = await driver.recordFailure(setback, isForPi);
 		if (step.action === "stop") {
-			const last = forPi ?? (failure.class === "truncated" ? (this.#parts.finish(reply) ?? reply) : undefined);
+			if (way?.kind === "none" && way.prompt) this.#enter({ kind: "stopped", edit: leftOutPrompt(way.prompt) });
+			const last =
+				(way ? undefined : forPi) ?? (failure.class === "truncated" ? (this.#parts.finish(reply) ?? reply) : undefined);
 			return this.#giveUp(isProviderError ? reply : { ...reply, content: [] }, step, last);
 		}
 		if (step.action !== "hand_over") return this.#askAgain(reply, this.#leftovers(setback, step, reply));
+		this.room.onLeftToPi();
+		driver.forgetDiagnosis();
 		const overflow = forPi ?? asError(reply, asOverflow(setback.error, reply.provider));
 		this.#enter({ kind: "with_pi", setback, message: overflow });
 		return overflow;
@@ -260,10 +291,10 @@ export class Turn {
 		return { kept: isCut ? reply.content : undefined, nudge, dropsRepeats: failure.rule === "same-call" };
 	}
 
-	#askAgain(reply: AssistantMessage, leftovers: Leftovers): AssistantMessage {
+	#askAgain(reply: AssistantMessage, leftovers: Leftovers, makeRoom?: MakeRoom): AssistantMessage {
 		const { ctx } = this.#session;
 		const hasRow = leavesToolRow(reply, ctx.mode);
-		this.#enter({ kind: "decided", leftovers, way: hasRow ? "settle" : "turn" });
+		this.#enter({ kind: "decided", leftovers, makeRoom, way: hasRow ? "settle" : "turn" });
 		return hasRow ? cancelledCall(reply) : placeholder(reply, leftovers.kept);
 	}
 
@@ -290,6 +321,7 @@ export class Turn {
 		if (outcome === "gave_up" && isDead && ctx.hasPendingMessages()) ctx.abort();
 		this.#handOver.reset();
 		this.#cutTexts = 0;
+		this.room.reset();
 		this.#parts.drop();
 		await this.driver.close(outcome);
 	}
@@ -297,6 +329,7 @@ export class Turn {
 	async #onTurnEnd(event: TurnEndEvent): Promise<BoundaryResult> {
 		const { ctx } = this.#session;
 		const state = this.#state;
+		if (state.kind === "stopped") return { entries: [...event.entries, state.edit] };
 		if (state.kind === "with_pi") this.#state = { ...state, entryId: event.messageEntryId };
 		if (state.kind !== "decided") {
 			const goesOn = state.kind === "idle" && event.outcome === "completed" && !ctx.signal?.aborted;
@@ -306,14 +339,15 @@ export class Turn {
 			return { entries: [...event.entries, ...(state.kind === "with_pi" ? [] : this.#resumer.omissions(event))] };
 		}
 
-		const { way, leftovers } = state;
+		const { way, leftovers, makeRoom } = state;
 		this.#state = { kind: "continuing", way };
+		const room = (await makeRoom?.(ctx.signal)) ?? [];
 		// The failed reply is gone by now, so even a fault of ours must not keep the request from being sent again.
 		await this.driver.advance("wait", ctx.signal).catch((error) => this.#shared.safety.fault(error, ctx));
 		const isCancelled = ctx.signal?.aborted === true;
 		const earlier = event.context.contextEntries.filter(({ sourceEntry }) => sourceEntry.id !== event.messageEntryId);
 		const edits = editsFor(event.messageEntryId, isCancelled ? { kept: leftovers.kept } : leftovers, earlier);
-		const entries = [...event.entries, ...edits, ...(isCancelled ? this.#resumer.omissions(event) : [])];
+		const entries = [...event.entries, ...edits, ...room, ...(isCancelled ? this.#resumer.omissions(event) : [])];
 		return way === "turn" && !isCancelled ? { entries, continue: true } : { entries };
 	}
 
@@ -323,6 +357,10 @@ export class Turn {
 		if (state.kind !== "with_pi" || !state.entryId) return { entries };
 
 		const { setback, message, entryId } = state;
+		// pi had nothing to compact. The next request is held, and makes room where Esc works.
+		if (setback.failure.class === "context_overflow" && this.room.isOutgrown()) {
+			return { entries: [...entries, ...editsFor(entryId, {})], continue: true };
+		}
 		const step = await this.driver.recordFailure({ ...setback, endedAtMs: Date.now() }, false);
 		if (step.action === "stop" || step.action === "hand_over") {
 			this.#session.output.notice(this.#explain({ skipped: [], ...step, action: "stop" }).join("\n"), "warning");

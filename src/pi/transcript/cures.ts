@@ -1,6 +1,10 @@
-import type { Cure } from "../../core/repair/repairs.ts";
+import type { SessionBeforeCompactEvent } from "@earendil-works/pi-coding-agent";
+import { BLOCKED_TEXT } from "../../core/repair/blocked.ts";
+import { type Cure, editsOf } from "../../core/repair/repairs.ts";
 import { dataOf, type Entries, sinceRetest } from "../../report/entries.ts";
 import type { Session } from "../session.ts";
+
+type Preparation = SessionBeforeCompactEvent["preparation"];
 
 /** The cures that have worked in this session. The transcript holds them, and its messages stay as they were. */
 export class Cures {
@@ -18,6 +22,14 @@ export class Cures {
 		return this.#session.settings.repair.enabled
 			? this.#kept.filter(({ untilMs }) => !untilMs || Date.now() < untilMs)
 			: [];
+	}
+
+	/** pi writes a summary's request from the originals, which would be blocked again. */
+	withholdFrom(preparation: Pick<Preparation, "messagesToSummarize" | "turnPrefixMessages">): void {
+		const { history } = editsOf(this.inForce().filter(({ repair }) => repair === BLOCKED_TEXT.name));
+		for (const part of ["messagesToSummarize", "turnPrefixMessages"] as const) {
+			preparation[part] = history(preparation[part]) as Preparation[typeof part];
+		}
 	}
 
 	/** The next request goes out as it is, and is mended again if it still needs that. */
