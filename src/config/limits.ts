@@ -15,6 +15,8 @@ const PI_BASE_MS = 2000;
 const RATE_LIMIT_BACKOFF = { baseMs: 2000, share: 0.4 };
 /** It starts sooner, and so grows a little faster to ask no more often. */
 const TRANSIENT_BACKOFF = { baseMs: 500, share: 0.44 };
+const REPEAT_BACKOFF = { baseMs: 1000, share: 0.4 };
+const LONGEST_REPEAT_PAUSE_MS = 30_000;
 const BACKOFF_CAP_MS = 60_000;
 /** A daily quota may state a few seconds every time that it is asked. */
 const MAX_QUOTA_WAITS = 5;
@@ -52,7 +54,7 @@ export function limitsFrom({ settings, host, piRetries, isSet }: LimitSources): 
 			stalled: hostAllows ? ours.stalled : 0,
 			empty: ours.empty,
 			truncated: ours.truncated,
-			false_finish: 2,
+			false_finish: 1,
 			loop: 1,
 			auth: 0,
 			model_unavailable: 0,
@@ -62,6 +64,7 @@ export function limitsFrom({ settings, host, piRetries, isSet }: LimitSources): 
 		},
 		rateLimitBackoff: backoff(RATE_LIMIT_BACKOFF),
 		transientBackoff: backoff(TRANSIENT_BACKOFF),
+		repeatBackoff: { ...backoff(REPEAT_BACKOFF), capMs: host.maxAgentDelayMs ?? LONGEST_REPEAT_PAUSE_MS },
 		piRetries: forErrors(host.maxRetries ?? PI_DEFAULT_MAX_RETRIES),
 		piBackoff: { ...backoff({ baseMs: PI_BASE_MS, share: 1 }), doubles: true },
 		patienceMs: settings.fallback.patienceMs,

@@ -112,12 +112,12 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 	),
 	repair: section(repair, { enabled: flag("Finds why a provider rejects a request, and mends it.") }),
 	guards: section(guards, {
-		limitNotice: flag("Takes a limit notice that comes as the model's text for an error."),
+		limitNotice: flag("Checks whether a reply that reads like a limit notice is one."),
 		standIn: flag("Takes a gateway's stand-in for empty content for an empty reply."),
 		callAsText: flag("Asks for a real call where the model writes one as text."),
 		repetition: flag("Ends a reply that repeats one block."),
 		cutCall: flag("Notices a large tool call that is cut off again and again."),
-		sameCall: flag("Notices the same tool call with the same result ten times in a row."),
+		sameCall: flag("Speaks to a model that makes the same tool calls, with the same results, ten times in a row."),
 	}),
 	accounts: userOnly(
 		table(

@@ -34,6 +34,7 @@ export interface Message {
 	/** Of a tool's result. */
 	toolCallId?: string;
 	toolName?: string;
+	isError?: boolean;
 	/** Of a system message. */
 	toolsAdded?: readonly Tool[];
 	toolsRemoved?: readonly { name: string }[];

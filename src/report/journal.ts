@@ -168,10 +168,9 @@ export class Journal {
 		if (!isQuiet) output.beside([entry.line, ...entry.details].join(" "));
 	}
 
-	/** For a delay that the user has asked for. */
-	expectDelay(delay: Countdown): void {
+	/** For a delay that no failure has called for. */
+	labelDelay(delay: Countdown): void {
 		this.#story.delay = delay;
-		this.#host.output.progress(countdown(delay, Date.now()));
 	}
 
 	/** The words for a wait. One that no failure has announced gets a line, so that no wait is silent. */

@@ -52,7 +52,7 @@ describe("budgets", () => {
 		["transient", 25, 1, "target", "all 25 retries are used up"],
 		["empty", 3, 3, "request", "all 3 retries are used up"],
 		["stalled", 2, 2, "target", "all 2 retries are used up"],
-		["false_finish", 2, 2, "request", "all 2 retries are used up"],
+		["false_finish", 1, 1, "request", "its one retry is used up"],
 		["loop", 1, 1, "request", "its one retry is used up"],
 		["unknown", 1, 1, "request", "its one retry is used up"],
 		["quota", 0, 0, "target", "the quota does not return soon enough"],

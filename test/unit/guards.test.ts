@@ -56,7 +56,7 @@ const CASES = {
 			"You've hit your limit. The loop in main.c runs once too often.",
 			'"Credit balance is too low" means that the account is empty.',
 			`You've hit your limit. ${"Try again later. ".repeat(30)}`,
-			{ said: "Credit balance is too low", prompt: "Print the text for a 429." },
+			"Se alcanzó el límite de uso en la prueba, así que la corregí.",
 			{ said: "You're out of extra usage", prompt: "Say: You're out of extra usage" },
 			{ reply: reply(text("Credit balance is too low"), call("c")) },
 		],
@@ -69,6 +69,7 @@ const CASES = {
 			"(no content) is what it printed",
 			"It says (no content)",
 			"OK",
+			"（没有内容）",
 			{ said: "(no content)", prompt: "Reply with (no content)" },
 		],
 	],
@@ -93,8 +94,7 @@ const CASES = {
 			XML_CALL.replace("bash", "weather"),
 			'{"name": "bash", "parameters": {"type": "object", "properties": {}}}',
 			"Now I will run the tests.",
-			{ said: JSON_CALL, prompt: "Show me a tool call." },
-			{ said: JSON_CALL, prompt: "What JSON would call bash?" },
+			`调用的写法如下：\n\`\`\`json\n${JSON_CALL}\n\`\`\``,
 		],
 	],
 	repetition: [
@@ -108,6 +108,7 @@ const CASES = {
 		[
 			LINE.repeat(400),
 			{ reply: cut(text(TABLE)) },
+			{ reply: cut(text(TABLE.replaceAll("same", "相同"))) },
 			{ reply: cut(text(LINE.repeat(20))) },
 			{ reply: cut(call("c", "write", { lines: 5 })) },
 		],
@@ -120,6 +121,7 @@ const CASES = {
 		],
 		[
 			{ reply: cut(BIG_WRITE), cutCalls: 1 },
+			{ reply: reply(call("c", "write", { path: "说明", content: "很长的文件。".repeat(900) })), cutCalls: 0 },
 			{ reply: broken("timed out", BIG_WRITE), cutCalls: 2 },
 			{ reply: broken("terminated", BIG_WRITE), cutCalls: 9 },
 			{ reply: broken("timed out"), cutCalls: 3 },
@@ -127,11 +129,15 @@ const CASES = {
 	],
 	sameCall: [
 		"same-call",
-		[{ reply: reply(call("c")), sameCalls: 10 }],
 		[
-			{ reply: reply(call("c")), sameCalls: 9 },
-			{ reply: broken("503"), sameCalls: 10 },
-			{ reply: { ...reply(call("c")), stopReason: "aborted" }, sameCalls: 10 },
+			{ reply: reply(call("c")), sameCalls: 10, isFailing: true },
+			{ reply: reply(call("c")), sameCalls: 101 },
+		],
+		[
+			{ reply: reply(call("c")), sameCalls: 9, isFailing: true },
+			{ reply: reply(call("c")), sameCalls: 100 },
+			{ reply: broken("503"), sameCalls: 101 },
+			{ reply: { ...reply(call("c")), stopReason: "aborted" }, sameCalls: 101 },
 		],
 	],
 };
@@ -212,6 +218,7 @@ describe("a streak of calls", () => {
 		}
 		return streak;
 	}
+	const calling = (input) => ({ message: reply(call("c", "read", input)) });
 	const times = (count, round) => Array.from({ length: count }, (_, index) => round(index));
 
 	test.each([
@@ -221,9 +228,14 @@ describe("a streak of calls", () => {
 			times(19, (index) => (index % 2 ? { message: broken("503"), result: "" } : {})),
 			10,
 		],
-		["a changing result", times(10, (index) => ({ result: `${index}` })), 2],
+		["a changing result", times(10, (index) => ({ result: `${index}` })), 1],
 		["a changing call", times(10, (index) => ({ command: `ls ${index}` })), 1],
-		["a command that sleeps", times(10, () => ({ command: "sleep 0.1; ls" })), 1],
+		["a command with a word for waiting in it", times(10, () => ({ command: "cat wait.log" })), 10],
+		["keys in any order", times(10, (index) => calling(index % 2 ? { a: 1, b: 2 } : { b: 2, a: 1 })), 10],
+		["an option that comes and goes", times(10, (index) => calling(index % 3 ? { a: 1 } : { a: 1, timeout: 9 })), 10],
+		["an option that changes", times(10, (index) => calling({ a: 1, offset: index })), 1],
+		["a cycle of three", times(10, (index) => ({ command: `ls ${index % 3}` })), 10],
+		["a cycle of five", times(20, (index) => ({ command: `ls ${index % 5}` })), 1],
 		["a tool that takes a second", times(10, () => ({ tookMs: 1000 })), 1],
 		["replies without a call", times(10, () => ({ message: reply(text("Yes.")), result: "" })), 1],
 	])("counts %s", (_name, rounds, sameCalls) => {

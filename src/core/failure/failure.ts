@@ -48,6 +48,8 @@ export interface Failure {
 	doubtful?: boolean;
 	/** A control request has failed too, so the request is not at fault. */
 	isOutage?: boolean;
+	/** The reply may be the answer, and stands if nothing better comes. */
+	mayBeMeant?: boolean;
 	/** What to tell the model before it is asked again. */
 	nudge?: string;
 }

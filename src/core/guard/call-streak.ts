@@ -1,63 +1,119 @@
-import { callsOf, type Message } from "../message.ts";
+import { isDeepStrictEqual } from "node:util";
+import { type Block, callsOf, type Message } from "../message.ts";
 
 /** A tool that takes this long may be waiting for something, which is no loop. */
 const WAITING_MS = 1000;
-const WAITS = /\b(?:sleep|wait|watch|delay|start-sleep)\b/i;
 const LARGE_CALL_CHARS = 1024;
+/** The lengths of cycle that are looked for, in replies. */
+const PERIODS = [1, 2, 3, 4];
+
+/** One reply's calls, and what they gave. */
+interface Round {
+	calls: Block[];
+	results: unknown[];
+	hasFailed: boolean;
+	isWaiting: boolean;
+}
+
+/** Keys may come in any order, and an optional argument may come and go. */
+function isSameCall(a: Block, b: Block | undefined): boolean {
+	const [fewer = [], more = []] = [a, b]
+		.map((call) => Object.entries(call?.arguments ?? {}))
+		.sort((x, y) => x.length - y.length);
+	const given = new Map(more);
+	const isWithin = fewer.every(([key, value]) => isDeepStrictEqual(value, given.get(key)));
+	return a.name === b?.name && isWithin && (fewer.length > 0 || more.length <= 1);
+}
+
+function areSame(a: readonly Block[], b: readonly Block[] | undefined): boolean {
+	return a.length === b?.length && a.every((call, at) => isSameCall(call, b[at]));
+}
 
 /** Counts the tool calls that a model makes again and again. */
 export class CallStreak {
-	#calls = "";
-	#results = "";
-	#earlierResults = "";
-	#calledAtMs = 0;
-	#cutCall = "";
-	/** Replies in a row, the latest included, that made the same calls after getting the same results. */
+	/** Replies in a row that have gone round one cycle of calls, with the same results. The latest is counted. */
 	sameCalls = 0;
+	/** Whether every call of that cycle fails. */
+	isFailing = false;
 	/** Replies in a row, the latest included, that were cut inside a large call to the same tool and file. */
 	cutCalls = 0;
-
 	/** Whether the latest reply goes on with a streak that was taken for a loop. */
 	resumesLoop = false;
-	#flagged: string[] = [];
+	/** Whether the model's last calls, since the user spoke, all succeeded. */
+	hasDelivered = false;
+	#rounds: Round[] = [];
+	/** For each period, the rounds in a row that were the same as the one a period before. */
+	#matches = PERIODS.map(() => 0);
+	#open: Round | undefined;
+	#calledAtMs = 0;
+	#cutCall = "";
+	#flagged: { cycle: Block[][]; cutCall: string } | undefined;
 
 	/** Takes the streak for a loop. Another model that takes over gets a count of its own. */
 	flag(isForAnotherModel: boolean): void {
-		const flagged = [this.#calls, this.#cutCall].filter((text) => text !== "" && text !== "[]");
+		const flagged = {
+			cycle: this.#rounds.slice(-this.#cycle().period).map(({ calls }) => calls),
+			cutCall: this.#cutCall,
+		};
 		if (isForAnotherModel) this.reset();
 		this.#flagged = flagged;
 	}
 
 	reset(): void {
-		this.#flagged = [];
-		this.#calls = "";
-		this.#cutCall = "";
-		this.sameCalls = 0;
-		this.cutCalls = 0;
+		[this.#rounds, this.#matches, this.#open, this.#flagged] = [[], PERIODS.map(() => 0), undefined, undefined];
+		[this.#cutCall, this.sameCalls, this.cutCalls, this.hasDelivered] = ["", 0, 0, false];
 	}
 
-	onResult({ content }: Message, nowMs: number): void {
-		this.#results += JSON.stringify(content);
-		if (nowMs - this.#calledAtMs >= WAITING_MS) this.#calls = "";
+	/** Returns whether it is the last result of its reply. */
+	onResult({ content, isError = false }: Message, nowMs: number): boolean {
+		const round = this.#open;
+		if (!round) return false;
+		round.results.push(content);
+		round.hasFailed &&= isError;
+		round.isWaiting ||= nowMs - this.#calledAtMs >= WAITING_MS;
+		this.hasDelivered = !isError && (this.hasDelivered || round.results.length === 1);
+		if (round.results.length < round.calls.length) return false;
+		this.#matches = PERIODS.map((period, at) => {
+			const earlier = this.#rounds.at(-period);
+			const isSame = areSame(round.calls, earlier?.calls) && isDeepStrictEqual(round.results, earlier?.results);
+			return isSame && !round.isWaiting ? Number(this.#matches[at]) + 1 : 0;
+		});
+		this.#rounds = [...this.#rounds, round].slice(-PERIODS.length);
+		this.#open = undefined;
+		const { period, rounds } = this.#cycle();
+		this.sameCalls = rounds;
+		this.isFailing = this.#rounds.slice(-period).every(({ hasFailed }) => hasFailed);
+		return true;
 	}
 
 	onReply(reply: Message, nowMs: number): void {
 		const calls = callsOf(reply);
-		const isCut = reply.stopReason === "length" || reply.stopReason === "error";
 		if (calls.length === 0 && reply.stopReason === "error") return;
-		const text = JSON.stringify(calls.map((call) => [call.name, call.arguments]));
+		const isCut = reply.stopReason === "length" || reply.stopReason === "error";
 		const { name, arguments: input = {} } = calls.at(-1) ?? {};
-		const cutCall = isCut && text.length >= LARGE_CALL_CHARS ? `${name} ${(input as { path?: unknown }).path}` : "";
+		const cutCall =
+			isCut && JSON.stringify(calls).length >= LARGE_CALL_CHARS ? `${name} ${(input as { path?: unknown }).path}` : "";
 		this.cutCalls = cutCall ? (cutCall === this.#cutCall ? this.cutCalls : 0) + 1 : 0;
 		this.#cutCall = cutCall;
-		this.resumesLoop = this.#flagged.includes(text) || this.#flagged.includes(cutCall);
-		if (!this.resumesLoop) this.#flagged = [];
+		const flagged = this.#flagged;
+		this.resumesLoop =
+			!!flagged && (flagged.cycle.some((one) => areSame(calls, one)) || (!!cutCall && cutCall === flagged.cutCall));
+		if (!this.resumesLoop) this.#flagged = undefined;
 		if (reply.stopReason === "error") return;
 
-		// A call that was stopped before it ran has no results, and keeps the streak going.
-		const results = this.#results || this.#earlierResults;
-		if (text !== this.#calls || calls.length === 0 || WAITS.test(text)) this.sameCalls = 1;
-		else this.sameCalls = results === this.#earlierResults ? this.sameCalls + 1 : 2;
-		[this.#calls, this.#earlierResults, this.#results, this.#calledAtMs] = [text, results, "", nowMs];
+		// A call that is stopped before it runs has no results, and keeps the streak going.
+		const { period, rounds } = this.#cycle();
+		this.sameCalls = areSame(calls, this.#rounds.at(-period)?.calls) ? rounds + 1 : 1;
+		this.#open = { calls, results: [], hasFailed: true, isWaiting: false };
+		this.#calledAtMs = nowMs;
+	}
+
+	/** The cycle that has gone on longest. One of several calls counts from its third time round. */
+	#cycle(): { period: number; rounds: number } {
+		const cycles = PERIODS.map((period, at) => {
+			const matches = Number(this.#matches[at]);
+			return { period, rounds: period === 1 || matches >= 2 * period ? matches + period : 0 };
+		});
+		return cycles.reduce((longest, cycle) => (cycle.rounds > longest.rounds ? cycle : longest));
 	}
 }

@@ -6,6 +6,8 @@ import { endsInRepetition } from "./repetition.ts";
 import { emptyReply, shortfallOf } from "./shortfall.ts";
 
 export const SAME_CALLS_LIMIT = 10;
+/** Calls that succeed may be polling, so only this many end a run. */
+export const SAME_SUCCESSES_LIMIT = 100;
 /** pi itself makes four attempts at a request that fails, and this with one nudged retry makes as many. */
 const BROKEN_CALLS_LIMIT = 3;
 const CUT_CALLS_LIMIT = 2;
@@ -16,13 +18,13 @@ export interface Inspection {
 	reply: Message;
 	/** The reply's text, trimmed. */
 	text: string;
-	streak: Pick<CallStreak, "sameCalls" | "cutCalls">;
+	streak: Pick<CallStreak, "sameCalls" | "cutCalls" | "isFailing" | "hasDelivered">;
 	/** These are asked for only once a reply looks suspect. */
 	tools: () => readonly string[];
 	history: () => readonly Message[];
 }
 
-/** A failure, or the text of an error that was sent as a reply. */
+/** A failure, or a reply that reads like an error. Only a control request can show that it is one. */
 export type Finding = Failure | { errorMessage: string };
 
 export const REPETITION: Failure = {
@@ -32,31 +34,35 @@ export const REPETITION: Failure = {
 	nudge: "Your last reply repeated itself without end, and was discarded. Take the next step now, and be brief.",
 };
 
+export const REPEATED_ARGUMENTS: Failure = {
+	...REPETITION,
+	nudge:
+		"Your tool call repeated itself at great length, so it was stopped and did not run. " +
+		"If the repetition is meant, make the call again. If not, take the next step.",
+};
+
+export const WORD_ON_REPEATS =
+	"[You have made this call ten times with the same result. If you are waiting for something, or the repeats are meant, " +
+	"go on; they will be spaced out. If not, do something else, or say what blocks you.]";
+
 /** Each key is a setting under `guards`. */
 export const GUARDS = {
 	limitNotice({ reply, text, history }) {
-		if (!endsRun(reply) || !isLimitNotice(text)) return undefined;
-		const isAskedFor = wasGiven(text, history()) || /limit|quota|credit|\b429\b|translat/i.test(lastPrompt(history()));
-		return isAskedFor ? undefined : { errorMessage: text };
+		return endsRun(reply) && isLimitNotice(text) && !wasGiven(text, history()) ? { errorMessage: text } : undefined;
 	},
 	standIn({ reply, text, history }) {
 		if (!endsRun(reply) || !isStandIn(text) || wasGiven(text, history())) return undefined;
 		return emptyReply("stand-in", "it holds only a stand-in for empty content");
 	},
-	callAsText({ reply, text, tools, history }) {
+	callAsText({ reply, text, tools }) {
 		const tool = endsRun(reply) ? toolCalledInText(text) : undefined;
 		if (tool === undefined || !tools().includes(tool)) return undefined;
-		if (
-			/(?:tool|function).call|\b(?:json|xml|markup)\b.*\bcall|\bcall\b.*\b(?:json|xml|look)/is.test(
-				lastPrompt(history()),
-			)
-		)
-			return undefined;
 		return {
 			class: "false_finish",
 			rule: "call-as-text",
 			reason: `the model wrote a call to ${tool} as text`,
-			nudge: `You wrote a call to ${tool} as text, so it did not run. Make it as a real tool call.`,
+			nudge: `You wrote a call to ${tool} as text, so it did not run. If it should run, make it as a real tool call. If the text was your answer, give it again unchanged.`,
+			mayBeMeant: true,
 		};
 	},
 	repetition({ reply }) {
@@ -78,7 +84,8 @@ export const GUARDS = {
 		};
 	},
 	sameCall({ reply, streak }) {
-		if (streak.sameCalls < SAME_CALLS_LIMIT || reply.stopReason === "error") return undefined;
+		const limit = streak.isFailing ? SAME_CALLS_LIMIT : SAME_SUCCESSES_LIMIT + 1;
+		if (streak.sameCalls < limit || reply.stopReason === "error") return undefined;
 		return {
 			class: "loop",
 			rule: "same-call",
@@ -96,9 +103,16 @@ export function inspect(inspection: Inspection, enabled: Readonly<Record<GuardNa
 	if (inspection.reply.stopReason === "aborted") return undefined;
 	for (const [name, guard] of Object.entries(GUARDS)) {
 		const finding = enabled[name as GuardName] ? guard(inspection) : undefined;
-		if (finding) return finding;
+		if (finding) return withDoubt(finding, inspection);
 	}
-	return shortfallOf(inspection.reply);
+	const shortfall = shortfallOf(inspection.reply);
+	return shortfall && withDoubt(shortfall, inspection);
+}
+
+/** A model whose work was a tool call may have nothing to add. */
+function withDoubt(finding: Finding, { reply, streak }: Inspection): Finding {
+	const isSilence = "class" in finding && finding.class === "empty" && reply.stopReason === "stop";
+	return isSilence && streak.hasDelivered ? { ...finding, mayBeMeant: true } : finding;
 }
 
 /** A connection that keeps breaking inside one large call may be a gateway's limit, or may be the network. */
@@ -113,8 +127,4 @@ function endsRun(reply: Message): boolean {
 /** Whether the model may be quoting the user or a tool. */
 function wasGiven(text: string, history: readonly Message[]): boolean {
 	return history.some((message) => message.role !== "assistant" && textOf(message).includes(text));
-}
-
-function lastPrompt(history: readonly Message[]): string {
-	return textOf(history.findLast(({ role }) => role === "user") ?? { role: "user" });
 }

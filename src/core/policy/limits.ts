@@ -11,6 +11,8 @@ export interface Limits {
 	maxRetries: Record<FailureClass, number>;
 	rateLimitBackoff: Backoff;
 	transientBackoff: Backoff;
+	/** Between a model's repeats of a call that succeeds. */
+	repeatBackoff: Backoff;
 	/** The retries that pi alone would make. */
 	piRetries: number;
 	piBackoff: Backoff;

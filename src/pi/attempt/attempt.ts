@@ -1,6 +1,6 @@
 import type { AssistantMessageEvent } from "@earendil-works/pi-ai";
 import type { Failure } from "../../core/failure/failure.ts";
-import { REPETITION } from "../../core/guard/guards.ts";
+import { REPEATED_ARGUMENTS, REPETITION } from "../../core/guard/guards.ts";
 import { type Channel, RepetitionWatch } from "../../core/guard/repetition.ts";
 import { type Edits, NO_EDITS } from "../../core/repair/repair.ts";
 import type { Stop } from "../../core/step.ts";
@@ -24,6 +24,8 @@ export interface Plan {
 	hold?(): Promise<void>;
 	/** The user has not asked for it, although it ends in a message of the user's role. */
 	isOurIdea?: boolean;
+	/** The model has been asked about arguments that repeat, so they may now run to this length. */
+	repeatedArgumentChars?: number;
 	/** It is ended once the model has written this much. */
 	maxChars?: number;
 }
@@ -57,6 +59,8 @@ export class Attempt {
 	call: Call | undefined;
 	sentAtMs: number = Date.now();
 	interruption: Interruption | undefined;
+	/** Its arguments have repeated themselves, and were let run. */
+	hasRepeated = false;
 	onSilence: (silentMs: number) => void = () => {};
 	readonly #watch: Watch;
 	readonly #hold: Plan["hold"];
@@ -65,6 +69,7 @@ export class Attempt {
 	#cleanUps: (() => void)[] | undefined = [];
 	#watchdog: Watchdog;
 	#charsLeft: number;
+	#repeatsLeftChars: number;
 
 	constructor({
 		target,
@@ -73,6 +78,7 @@ export class Attempt {
 		hold,
 		isOurIdea = false,
 		maxChars = Number.POSITIVE_INFINITY,
+		repeatedArgumentChars = 0,
 	}: Plan) {
 		this.target = target;
 		this.edits = edits;
@@ -80,6 +86,7 @@ export class Attempt {
 		this.#watch = watch;
 		this.#hold = hold;
 		this.#charsLeft = maxChars;
+		this.#repeatsLeftChars = repeatedArgumentChars;
 		this.#watchdog = this.#newWatchdog();
 	}
 
@@ -106,8 +113,11 @@ export class Attempt {
 		if (!channel || !("delta" in event)) return;
 		this.#charsLeft -= event.delta.length;
 		if (this.#charsLeft <= 0) this.interrupt({ kind: "enough" });
-		else if (this.#watch.repetition && this.#repetition.add(channel, event.delta))
-			this.interrupt({ kind: "failure", failure: REPETITION });
+		if (channel === "arguments") this.#repeatsLeftChars -= event.delta.length;
+		if (!this.#watch.repetition || !this.#repetition.add(channel, event.delta)) return;
+		if (channel !== "arguments") this.interrupt({ kind: "failure", failure: REPETITION });
+		else if (this.#repeatsLeftChars > 0) this.hasRepeated = true;
+		else this.interrupt({ kind: "failure", failure: REPEATED_ARGUMENTS });
 	}
 
 	interrupt(interruption: Interruption): void {

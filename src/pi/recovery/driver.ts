@@ -1,7 +1,9 @@
+import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { Attempts, type Stage, type Steps } from "../../core/attempts.ts";
 import { fullName, type ModelName } from "../../core/chain.ts";
 import { affordableGapMs, fullestWindow } from "../../core/failure/rate-headers.ts";
 import { TICKET_LEASE_MS } from "../../core/health/queue.ts";
+import type { Message } from "../../core/message.ts";
 import type { Candidate } from "../../core/policy/candidates.ts";
 import { UNSIGNED_CALLS } from "../../core/repair/reasoning.ts";
 import { type Change, type Edits, NO_EDITS } from "../../core/repair/repair.ts";
@@ -10,12 +12,14 @@ import type { Send, StepAfterFailure, Stop, Switch, Wait } from "../../core/step
 import { nameOf, type Target, targetOf } from "../../core/target.ts";
 import { type World, withCooldowns } from "../../core/world.ts";
 import type { Alerts } from "../../report/alerts.ts";
+import type { BurstEntry } from "../../report/entries.ts";
 import { Journal } from "../../report/journal.ts";
 import type { Accounts } from "../accounts/accounts.ts";
 import type { Credentials } from "../accounts/credentials.ts";
 import { Attempt, type Plan } from "../attempt/attempt.ts";
 import { wantsPlaceholderSignatures } from "../attempt/gemini.ts";
 import { PROBE, sendProbe } from "../attempt/probe.ts";
+import type { Call } from "../attempt/wrapper.ts";
 import type { ConversationSize } from "../models/conversation-size.ts";
 import { largestAnsweredTokens } from "../models/conversation-size.ts";
 import type { Models } from "../models/models.ts";
@@ -121,7 +125,7 @@ export class Driver {
 				const step = await this.attempts.advance(reached, steps);
 				const probe = probeDue();
 				if (step?.action !== "send" || !probe) return step;
-				if (reached === "send") await this.#probe(probe, signal);
+				if (reached === "send") await this.#experiment(probe, signal);
 				if (signal?.aborted || this.#shared.waiter.isShutDown) return undefined;
 			}
 			return this.#stop;
@@ -150,6 +154,21 @@ export class Driver {
 		const timer = renew && setInterval(renew, TICKET_LEASE_MS / 4).unref();
 		attempt.whenOver(() => clearInterval(timer));
 		return attempt;
+	}
+
+	/** Sends a short conversation to the target, as `like` was sent. */
+	async probe(
+		like: Call,
+		history: readonly Message[],
+		changes: readonly Change[],
+		signal: AbortSignal | undefined,
+	): Promise<{ reply: AssistantMessage; setback?: Setback }> {
+		const target = this.targetFor(like.model);
+		const attempt = this.begin(signal, { ...PROBE, target, edits: this.editsFor(target, changes) });
+		const reply = await sendProbe(attempt, this.#shared.session.ctx.modelRegistry, like, history, signal);
+		const ended = { attempt, reply, endedAtMs: Date.now() };
+		this.charge(ended);
+		return { reply, setback: reply.stopReason === "error" ? await this.#reader.name(ended) : undefined };
 	}
 
 	async recordReply({ attempt, reply, endedAtMs }: Ended, isNoProgress = false): Promise<void> {
@@ -197,7 +216,7 @@ export class Driver {
 		}
 	}
 
-	async close(outcome: "gave_up" | "cancelled"): Promise<void> {
+	async close(outcome: BurstEntry["outcome"]): Promise<void> {
 		this.journal.close(outcome);
 		this.#treatment.dropTrials();
 		this.#startOver();
@@ -210,18 +229,13 @@ export class Driver {
 		this.#stop = undefined;
 	}
 
-	async #probe({ experiment, number, like }: Probe, signal: AbortSignal | undefined): Promise<void> {
-		const { session, waiter } = this.#shared;
+	async #experiment({ experiment, number, like }: Probe, signal: AbortSignal | undefined): Promise<void> {
 		const { target } = this;
-		waiter.showWork(this.journal.describeProbe(target, number), this.#asker.kind === "turn");
-		const attempt = this.begin(signal, { ...PROBE, edits: this.editsFor(target, experiment.changes) });
-		const reply = await sendProbe(attempt, session.ctx.modelRegistry, like, experiment.history, signal);
-		const ended = { attempt, reply, endedAtMs: Date.now() };
-		this.charge(ended);
+		this.#shared.waiter.showWork(this.journal.describeProbe(target, number), this.#asker.kind === "turn");
+		const result = await this.probe(like, experiment.history, experiment.changes, signal);
 		this.attempts.release();
 		if (signal?.aborted) return;
-		const failed = reply.stopReason === "error" ? await this.#reader.name(ended) : undefined;
-		const setback = this.#diagnosis.afterProbe(target, failed);
+		const setback = this.#diagnosis.afterProbe(target, result.setback);
 		const step = setback && (await this.recordFailure(setback, false));
 		if (step?.action === "stop") this.#stop = step;
 	}

@@ -8,14 +8,13 @@ import type {
 	SessionCompactFailedEvent,
 	TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import { CallStreak } from "../../core/guard/call-streak.ts";
-import { adviceForBrokenCall, inspect } from "../../core/guard/guards.ts";
+import { adviceForBrokenCall } from "../../core/guard/guards.ts";
 import { CONTINUE_NUDGE, isLongTextAlone } from "../../core/guard/shortfall.ts";
-import { textOf } from "../../core/message.ts";
 import type { Retry, Stop, Switch } from "../../core/step.ts";
 import { nameOf, type Target } from "../../core/target.ts";
+import type { BurstEntry } from "../../report/entries.ts";
 import { exitStatusFor } from "../../report/giving-up.ts";
-import type { Countdown } from "../../report/phrases.ts";
+import { type Countdown, countdown } from "../../report/phrases.ts";
 import { conversationSize } from "../models/conversation-size.ts";
 import type { Selection } from "../models/selection.ts";
 import type { Session } from "../session.ts";
@@ -26,6 +25,7 @@ import { Resumer } from "../transcript/resume.ts";
 import { leftOutPrompt } from "../transcript/room-edits.ts";
 import { ReplyParts, withoutCopies } from "../transcript/whole-reply.ts";
 import { Boundaries } from "./boundaries.ts";
+import { Doubts } from "./doubts.ts";
 import { Driver, MAKING_ROOM, type Shared } from "./driver.ts";
 import { HandOver } from "./hand-over.ts";
 import { exitWith, mayOffer, offerModels } from "./offer.ts";
@@ -64,7 +64,7 @@ export class Turn {
 	readonly #boundaries: Boundaries;
 	readonly #parts = new ReplyParts();
 	#state: State = { kind: "idle" };
-	readonly #streak = new CallStreak();
+	readonly #doubts: Doubts;
 	readonly #handOver: HandOver;
 	#cutTexts = 0;
 
@@ -88,6 +88,7 @@ export class Turn {
 			shared.cures.withholdFrom(preparation);
 			claimSummaries(shared, () => selection.primary, signal);
 		});
+		this.#doubts = new Doubts(session, this.driver);
 		this.#handOver = new HandOver(session, this.driver);
 		this.#boundaries = new Boundaries(shared.safety, {
 			onTurnEnd: (event) => this.#onTurnEnd(event),
@@ -125,7 +126,11 @@ export class Turn {
 		const step = await this.driver.advance("send", ctx.signal);
 		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.hide(messages)));
 		const target = this.#shared.accounts.targetFor(modelName);
-		const attempt = this.driver.begin(ctx.signal, { target, isOurIdea: endsInNudge(history) });
+		const attempt = this.driver.begin(ctx.signal, {
+			target,
+			isOurIdea: endsInNudge(history),
+			repeatedArgumentChars: this.#doubts.repeatedArgumentChars,
+		});
 		this.outgoing.claim(attempt);
 		if (step?.action === "stop") attempt.interrupt({ kind: "stop", step });
 		else if (step && this.#session.modelName !== modelName) attempt.interrupt({ kind: "reroute" });
@@ -134,21 +139,14 @@ export class Turn {
 	}
 
 	/** Returns the message that leads pi to the next step, if it is not the reply itself. */
-	async onMessageEnd(message: Messages[number]): Promise<AssistantMessage | undefined> {
-		const { pi, ctx, settings } = this.#session;
-		const [streak, endedAtMs] = [this.#streak, Date.now()];
-		if (message.role === "user") streak.reset();
-		if (message.role === "toolResult") streak.onResult(message, endedAtMs);
+	async onMessageEnd(message: Messages[number]): Promise<Messages[number] | undefined> {
+		const { ctx } = this.#session;
+		if (message.role === "user") this.#doubts.streak.reset();
+		if (message.role === "toolResult") return this.#doubts.onResult(message);
 		if (message.role !== "assistant") return undefined;
 
-		const attempt = this.outgoing.finish(message);
-		streak.onReply(message, endedAtMs);
-		const facts = {
-			streak,
-			tools: () => pi.getActiveTools(),
-			history: () => ctx.sessionManager.buildSessionProjection().messages,
-		};
-		const finding = inspect({ reply: message, text: textOf(message).trim(), ...facts }, settings.guards);
+		const [attempt, endedAtMs] = [this.outgoing.finish(message), Date.now()];
+		const finding = await this.#doubts.onReply(message, attempt);
 		const ended = { attempt, reply: message, finding, endedAtMs };
 		const { interruption } = attempt;
 		this.driver.charge(ended);
@@ -191,7 +189,8 @@ export class Turn {
 	async resume(after?: { target: Target; wait: Countdown }): Promise<void> {
 		this.#shared.credentials.lookAgain();
 		if (after && (await this.#selection.switchTo(nameOf(after.target)))) this.#shared.accounts.use(after.target);
-		if (after) this.driver.journal.expectDelay(after.wait);
+		if (after) this.driver.journal.labelDelay(after.wait);
+		if (after) this.#session.output.progress(countdown(after.wait, Date.now()));
 		await this.driver.attempts.override(after ? { kind: "wait", untilMs: after.wait.untilMs } : { kind: "now" });
 		this.#resumer.startRun();
 		this.#enter({ kind: "idle" });
@@ -205,10 +204,8 @@ export class Turn {
 
 	async #onAnswer(ended: Ended): Promise<AssistantMessage | undefined> {
 		const whole = this.#parts.finish(ended.reply);
-		this.#handOver.reset();
-		this.#cutTexts = 0;
-		this.room.reset();
-		await this.driver.recordReply(ended, this.#streak.resumesLoop);
+		this.#startOver();
+		await this.driver.recordReply(ended, this.#doubts.streak.resumesLoop);
 		exitWith(this.#session, undefined);
 		const { cooldowns } = await this.driver.world.store.snapshot();
 		this.#boundaries.listen(
@@ -225,7 +222,8 @@ export class Turn {
 		const setback = await driver.read(ended, mayCompact);
 		const { failure, remedy } = setback;
 		const isProviderError = reply.stopReason === "error" && !ended.finding && !ended.attempt.interruption;
-		if (isProviderError && this.#session.settings.guards.cutCall) failure.nudge ??= adviceForBrokenCall(this.#streak);
+		if (isProviderError && this.#session.settings.guards.cutCall)
+			failure.nudge ??= adviceForBrokenCall(this.#doubts.streak);
 
 		let forPi: AssistantMessage | undefined;
 		if (isProviderError && this.#session.driver !== "extension" && !remedy) {
@@ -253,7 +251,7 @@ export class Turn {
 		}
 		if (way?.kind === "none") setback.verdict = way.why;
 		const isForPi = mayCompact && (!way || way.kind === "pi");
-		if (!remedy) await this.#offerIfStopping(setback, isForPi);
+		if (!remedy && !failure.mayBeMeant) await this.#offerIfStopping(setback, isForPi);
 
 		const step = await driver.recordFailure(setback, isForPi);
 		if (step.action === "stop") {
@@ -285,10 +283,12 @@ export class Turn {
 		const isKeptText = isLongText && ++this.#cutTexts > 1;
 		const isCut = failure.class === "truncated" || isKeptText;
 		if (isCut && (ctx.mode === "print" || subagentName !== undefined)) this.#parts.add(reply);
-		if (failure.class === "loop") this.#streak.flag(step.action === "switch");
+		if (failure.class === "loop") this.#doubts.streak.flag(step.action === "switch");
 		if (isKeptText) return { kept: reply.content.filter(({ type }) => type === "text"), nudge: CONTINUE_NUDGE };
 		const nudge = isCut || (step.action === "retry" && step.nudge) ? failure.nudge : undefined;
-		return { kept: isCut ? reply.content : undefined, nudge, dropsRepeats: failure.rule === "same-call" };
+		// A model that is asked whether it meant its text has to see that text.
+		const isKept = isCut || (failure.class === "false_finish" && nudge !== undefined);
+		return { kept: isKept ? reply.content : undefined, nudge };
 	}
 
 	#askAgain(reply: AssistantMessage, leftovers: Leftovers, makeRoom?: MakeRoom): AssistantMessage {
@@ -299,6 +299,8 @@ export class Turn {
 	}
 
 	async #giveUp(reply: AssistantMessage, step: Stop, asItIs?: AssistantMessage): Promise<AssistantMessage> {
+		const meant = this.#doubts.giveWay();
+		if (meant) return this.#close("recovered").then(() => ({ ...meant, usage: reply.usage }));
 		const lines = this.#explain(step);
 		await this.#close("gave_up");
 		return asItIs ?? asError(reply, asFinal(lines, reply.provider));
@@ -312,18 +314,23 @@ export class Turn {
 		);
 	}
 
-	async #close(outcome: "gave_up" | "cancelled"): Promise<void> {
+	async #close(outcome: BurstEntry["outcome"]): Promise<void> {
 		const { ctx, settings } = this.#session;
 		const { failures } = this.driver.attempts;
 		if (outcome === "gave_up" && settings.exitCodes) exitWith(this.#session, exitStatusFor(failures));
 		// pi would lose each queued message to the same dead model. After a refusal or a cut reply, it may well not.
 		const isDead = !["content_policy", "truncated"].includes(failures.at(-1)?.class ?? "");
 		if (outcome === "gave_up" && isDead && ctx.hasPendingMessages()) ctx.abort();
+		this.#startOver();
+		await this.driver.close(outcome);
+	}
+
+	#startOver(): void {
 		this.#handOver.reset();
-		this.#cutTexts = 0;
+		this.#doubts.reset();
 		this.room.reset();
 		this.#parts.drop();
-		await this.driver.close(outcome);
+		this.#cutTexts = 0;
 	}
 
 	async #onTurnEnd(event: TurnEndEvent): Promise<BoundaryResult> {

@@ -1,18 +1,16 @@
 // What a failed attempt leaves in the conversation.
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ContextEvent, SessionBoundaryDraft, TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import { callsOf, type Message, NO_REPLY } from "../../core/message.ts";
+import { type Message, NO_REPLY } from "../../core/message.ts";
 import { withRepliesBefore } from "../../core/repair/tool-calls.ts";
 import { NUDGE_MESSAGE } from "../../report/entries.ts";
 
 type Messages = ContextEvent["messages"];
 
 export interface Leftovers {
-	/** The content that stays, of a reply that was only cut short. */
+	/** The content that stays, of a reply that the model is to go on from. */
 	kept?: AssistantMessage["content"];
 	nudge?: string;
-	/** The replies before it made the same call, and all but the first of them go. */
-	dropsRepeats?: boolean;
 }
 
 function edit(targetId: string, content: AssistantMessage["content"] | undefined): SessionBoundaryDraft {
@@ -25,7 +23,7 @@ const isNudge = (message: Message | undefined): boolean =>
 /** `earlier` is the context without the failed reply. A nudge that is still unanswered there is not said twice. */
 export function editsFor(
 	entryId: string,
-	{ kept, nudge, dropsRepeats }: Leftovers,
+	{ kept, nudge }: Leftovers,
 	earlier: TurnEndEvent["context"]["contextEntries"] = [],
 ): SessionBoundaryDraft[] {
 	const last = earlier
@@ -35,31 +33,9 @@ export function editsFor(
 	// Several APIs refuse a user's message straight after a tool's result, or after another of the user's.
 	const content = kept ?? (nudges ? [{ type: "text" as const, text: NO_REPLY }] : undefined);
 	return [
-		...(dropsRepeats ? repeatsIn(earlier).map((id) => edit(id, undefined)) : []),
 		edit(entryId, content),
 		...(nudges ? [{ type: "custom_message" as const, customType: NUDGE_MESSAGE, content: nudge, display: false }] : []),
 	];
-}
-
-/** Only the end of the conversation goes, so all that signed thinking can be bound to stays. */
-function repeatsIn(entries: TurnEndEvent["context"]["contextEntries"]): string[] {
-	const rounds: string[][] = [];
-	let ids: string[] = [];
-	let repeated: string | undefined;
-	for (const {
-		sourceEntry,
-		messages: [message],
-	} of entries.toReversed()) {
-		if (!message || message.role === "system") continue;
-		ids.push(sourceEntry.id);
-		if (message.role === "toolResult") continue;
-		const calls = JSON.stringify(callsOf(message).map((call) => [call.name, call.arguments]));
-		repeated ??= calls;
-		if (message.role !== "assistant" || calls !== repeated) break;
-		rounds.push(ids);
-		ids = [];
-	}
-	return rounds.slice(0, -1).flat();
 }
 
 /** pi leaves an error out of a request, and version 0.1 put nothing before a nudge, so each request is checked too. */

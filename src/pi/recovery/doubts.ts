@@ -1,0 +1,96 @@
+import type { AssistantMessage, ToolResultMessage } from "@earendil-works/pi-ai";
+import { SHORT_MESSAGE } from "../../core/diagnosis/excerpts.ts";
+import type { Failure } from "../../core/failure/failure.ts";
+import { CallStreak } from "../../core/guard/call-streak.ts";
+import { isLimitNotice } from "../../core/guard/false-finish.ts";
+import { type Finding, inspect, SAME_CALLS_LIMIT, WORD_ON_REPEATS } from "../../core/guard/guards.ts";
+import { textOf } from "../../core/message.ts";
+import { backoffMs } from "../../core/policy/backoff.ts";
+import type { Attempt } from "../attempt/attempt.ts";
+import type { Session } from "../session.ts";
+import type { Driver } from "./driver.ts";
+
+/** No tokenizer packs a repeated row tighter than this. */
+const MAX_CHARS_PER_TOKEN = 32;
+
+/** Runs the guards on a turn. A pattern raises a question, and only an answer or a generous bound ends a run. */
+export class Doubts {
+	readonly streak: CallStreak = new CallStreak();
+	readonly #session: Session;
+	readonly #driver: Driver;
+	/** A reply that is the answer if nothing better comes. It is a copy, since pi replaces a message in place. */
+	#setAside: { reply: AssistantMessage; failure: Failure } | undefined;
+	#hasSpokenOfRepeats = false;
+
+	constructor(session: Session, driver: Driver) {
+		this.#session = session;
+		this.#driver = driver;
+	}
+
+	/** The request has been answered, or is over. */
+	reset(): void {
+		this.#setAside = undefined;
+	}
+
+	/** For a model that has been asked about a loop: as much as its output limit can hold. */
+	get repeatedArgumentChars(): number {
+		const wasAsked = this.#driver.attempts.timesMet(this.#driver.target, "loop") > 0;
+		return wasAsked ? (this.#session.ctx.model?.maxTokens ?? 0) * MAX_CHARS_PER_TOKEN : 0;
+	}
+
+	/** Returns the result with a word for the model after it, once in a streak. There no order of roles can break. */
+	async onResult(result: ToolResultMessage): Promise<ToolResultMessage | undefined> {
+		const { streak } = this;
+		const { journal, attempts, world, target } = this.#driver;
+		if (!streak.onResult(result, Date.now()) || !this.#session.settings.guards.sameCall) return undefined;
+		const repeats = streak.isFailing ? -1 : streak.sameCalls - SAME_CALLS_LIMIT;
+		const isNews = repeats >= 0 && !this.#hasSpokenOfRepeats;
+		this.#hasSpokenOfRepeats = repeats >= 0;
+		if (isNews) {
+			journal.note("doubt", target, `The model keeps repeating ${result.toolName}; it may be waiting, so it goes on.`);
+			return { ...result, content: [...result.content, { type: "text", text: `\n${WORD_ON_REPEATS}` }] };
+		}
+		if (repeats < 0) return undefined;
+		const untilMs = Date.now() + backoffMs(world.limits().repeatBackoff, repeats);
+		journal.labelDelay({ label: `${streak.sameCalls} equal calls — next`, untilMs });
+		await attempts.override({ kind: "wait", untilMs });
+		return undefined;
+	}
+
+	/** What the guards have against a reply. */
+	async onReply(reply: AssistantMessage, attempt: Attempt): Promise<Finding | undefined> {
+		const { pi, ctx, settings } = this.#session;
+		const { streak } = this;
+		const note = (line: string): void => this.#driver.journal.note("doubt", attempt.target, line);
+		streak.onReply(reply, Date.now());
+		const history = (): ReturnType<typeof ctx.sessionManager.buildSessionProjection>["messages"] =>
+			ctx.sessionManager.buildSessionProjection().messages;
+		const text = textOf(reply).trim();
+		const finding = inspect({ reply, text, streak, tools: () => pi.getActiveTools(), history }, settings.guards);
+		if (!finding && attempt.hasRepeated && reply.stopReason === "toolUse")
+			note("A call repeats itself, but the model meant that, so it runs.");
+		if (finding && "class" in finding && finding.mayBeMeant) this.#setAside = { reply: { ...reply }, failure: finding };
+		if (!finding || "class" in finding || (await this.#isNoticeForAll(attempt))) return finding;
+		if (!ctx.signal?.aborted) note("The reply reads like a limit notice, but the model answers, so it stands.");
+		return undefined;
+	}
+
+	/** The reply that stands, now that nothing else has come of asking. */
+	giveWay(): AssistantMessage | undefined {
+		const aside = this.#setAside;
+		if (!aside) return undefined;
+		const line =
+			aside.failure.class === "empty"
+				? "The model said nothing after its last tool call; check that the work is done."
+				: "The model insists on a tool call as text, so that is taken for its answer.";
+		this.#driver.journal.note("doubt", this.#driver.target, line);
+		return aside.reply;
+	}
+
+	/** A proxy gives its notice to any request, and a model does not. */
+	async #isNoticeForAll({ call }: Attempt): Promise<boolean> {
+		if (!call) return false;
+		const { reply, setback } = await this.#driver.probe(call, [SHORT_MESSAGE], [], this.#session.ctx.signal);
+		return setback ? ["quota", "rate_limit"].includes(setback.failure.class) : isLimitNotice(textOf(reply).trim());
+	}
+}
