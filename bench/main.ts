@@ -1,4 +1,5 @@
 // Measures the sections named on the command line, or all, and writes each between its markers in docs/benchmark.md.
+
 import { readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
@@ -12,6 +13,7 @@ import { RECOVERIES } from "./recovery.ts";
 import { SCALE } from "./scale.ts";
 import { SETUPS } from "./setups.ts";
 import { TARGETS } from "./targets.ts";
+import { tuning } from "./tune.ts";
 
 const FLEET_RUNS = 3;
 const PAGE = join(ROOT, "docs", "benchmark.md");
@@ -71,6 +73,7 @@ const SECTIONS: Record<string, () => Promise<string[][]>> = {
 	faults,
 	recovery,
 	fleet,
+	tune: tuning,
 	targets: () => againstTargets(TARGETS),
 	scale: () => againstTargets(SCALE),
 };

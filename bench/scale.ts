@@ -13,8 +13,9 @@ import { RepetitionWatch } from "../src/core/guard/repetition.ts";
 import { withRow } from "../src/core/health/state.ts";
 import { HealthStore } from "../src/core/health/store.ts";
 import { TrackRecord } from "../src/core/policy/track-record.ts";
+import { healthOn } from "../src/store/health-server.ts";
 import { SharedBackend } from "../src/store/shared.ts";
-import { healthServerAt } from "../src/store/valkey.ts";
+import { Server } from "../src/store/valkey.ts";
 import { median, ms, type TargetRow } from "./figures.ts";
 import { inSandbox, WITH_CHAIN } from "./setups.ts";
 
@@ -29,7 +30,7 @@ async function valkey(): Promise<TargetRow[]> {
 	const backends: SharedBackend[] = [];
 	try {
 		while (backends.length < CLIENTS) {
-			backends.push(new SharedBackend(await healthServerAt(url, console.error)));
+			backends.push(new SharedBackend(healthOn(new Server(url, console.error))));
 			await backends.at(-1)?.read();
 		}
 		const stores = backends.map((backend) => new HealthStore(backend, Date.now));
@@ -73,6 +74,8 @@ async function pacedRequestsMs(stores: HealthStore[]): Promise<number[]> {
 			choices: () => choices,
 			hasAnswered: () => true,
 			credentialOf: async () => undefined,
+			identityOf: async () => undefined,
+			refresh: async () => {},
 		});
 		await sleep(10);
 		const beganMs = performance.now();

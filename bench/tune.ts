@@ -1,52 +1,31 @@
-// Shows how the pacing does against each kind of limit, and whether a neighbouring tuning would do better.
-import { FLEET_SIZES, type FleetResult, LIMITS, type Limit, NO_PACING, runFleet } from "../harness/fleets.ts";
-import { TUNING, type Tuning } from "../src/core/health/learned-pace.ts";
+// Shows how the pacing does against each kind of limit, beside pi's own backoff with 100 retries.
+import { FLEET_SIZES, LIMITS, poolTail, runFleet, runUnpaced } from "../harness/fleets.ts";
 import { markdownTable, mean } from "./figures.ts";
 
-const SEEDS = [1, 2, 3, 4, 5];
+const SEEDS = Array.from({ length: 10 }, (_, index) => index + 1);
+const POOL_SEEDS = 1000;
 
-/** Rejections for a tenth of the replies weigh as much as a tenth more time. */
-function cost(results: FleetResult[]): number {
-	return mean(results.map(({ slowdown, waste }) => Math.log(slowdown) + waste));
+export async function tuning(): Promise<string[][]> {
+	const rows = [["Limit", ...FLEET_SIZES.map((size) => `${size} worker${size > 1 ? "s" : ""}`)]];
+	let worst = 0;
+	for (const limit of LIMITS) {
+		const cells = [];
+		for (const workers of FLEET_SIZES) {
+			const runs = [];
+			for (const seed of SEEDS) runs.push(await runFleet(limit, workers, seed));
+			const ours = mean(runs.map(({ slowdown }) => slowdown));
+			const pis = mean(SEEDS.map((seed) => runUnpaced(limit, workers, seed).slowdown));
+			worst = Math.max(worst, ours / pis);
+			cells.push(`${ours.toFixed(2)}/${pis.toFixed(2)}/${Math.round(100 * mean(runs.map(({ waste }) => waste)))}%`);
+		}
+		rows.push([limit.name, ...cells]);
+	}
+	const figure = (name: string, value: number): string[] => [name, `${value.toFixed(2)}×`, "", "", "", ""];
+	return [
+		...rows,
+		figure("Worst cell, over pi's (target 1.1)", worst),
+		figure("30% pool, slowest of 1,000 (target 2)", await poolTail(POOL_SEEDS)),
+	];
 }
 
-async function results(limits: Limit[], sizes: number[], tuning: Tuning): Promise<FleetResult[]> {
-	const all: FleetResult[] = [];
-	for (const limit of limits) {
-		for (const workers of sizes) for (const seed of SEEDS) all.push(await runFleet(limit, workers, seed, tuning));
-	}
-	return all;
-}
-
-const rows = [["Limit", ...FLEET_SIZES.map((size) => `${size} worker${size > 1 ? "s" : ""}`)]];
-for (const limit of LIMITS) {
-	const cells = [];
-	for (const workers of FLEET_SIZES) {
-		const runs = await results([limit], [workers], TUNING);
-		cells.push(
-			`${mean(runs.map((run) => run.slowdown)).toFixed(2)}×, ${Math.round(100 * mean(runs.map((run) => run.waste)))}%`,
-		);
-	}
-	rows.push([limit.name, ...cells]);
-}
-for (const limit of LIMITS.filter(({ floorMs }) => floorMs(1000) === 0)) {
-	const cells = [];
-	for (const workers of FLEET_SIZES) {
-		const timeWith = async (tuning: Tuning): Promise<number> =>
-			mean((await results([limit], [workers], tuning)).map((run) => run.slowdown));
-		cells.push(`${((await timeWith(TUNING)) / (await timeWith(NO_PACING))).toFixed(2)}×`);
-	}
-	rows.push([`${limit.name}, over the time with no pacing`, ...cells]);
-}
-console.log(markdownTable(rows));
-
-if (process.argv.includes("--neighbours")) {
-	const costWith = async (change: Partial<Tuning>): Promise<string> =>
-		cost(await results(LIMITS, FLEET_SIZES, { ...TUNING, ...change })).toFixed(3);
-	console.log(`\nCost ${await costWith({})}; lower is better. With one value a quarter lower, and a quarter higher:`);
-	for (const [name, value] of Object.entries(TUNING)) {
-		console.log(
-			`${name} ${value}: ${await costWith({ [name]: value * 0.75 })}, ${await costWith({ [name]: value * 1.25 })}`,
-		);
-	}
-}
+if (import.meta.main) console.log(markdownTable(await tuning()));

@@ -1,7 +1,15 @@
 // Fleets of workers on one account, against the kinds of limit that providers have.
+
 import type { Failure } from "../src/core/failure/failure.ts";
-import { TUNING, type Tuning } from "../src/core/health/learned-pace.ts";
-import { DEFAULT_LIMITS, type SimulatedModel, seededRandom, simulate } from "./simulation.ts";
+import { backoffMs } from "../src/core/policy/backoff.ts";
+import {
+	DEFAULT_LIMITS,
+	FAILURE_LATENCY_MS,
+	type Scenario,
+	type SimulatedModel,
+	seededRandom,
+	simulate,
+} from "./simulation.ts";
 
 const MEAN_WORK_MS = 1500;
 const THROTTLED: Failure = { class: "rate_limit", rule: "simulated", reason: "simulated" };
@@ -78,9 +86,6 @@ export const LIMITS: Limit[] = [
 	lottery(0.3),
 ];
 
-/** Every throttle is put up with, so only the backoff is left. */
-export const NO_PACING: Tuning = { ...TUNING, firstTolerance: 1e9, maxTolerance: 1e9, shutProbes: 1e9 };
-
 export const FLEET_SIZES = [1, 2, 6, 16, 64];
 
 export interface FleetResult {
@@ -91,21 +96,73 @@ export interface FleetResult {
 	waste: number;
 }
 
-export async function runFleet(limit: Limit, workers: number, seed: number, tuning?: Tuning): Promise<FleetResult> {
+function jobFor(
+	limit: Limit,
+	workers: number,
+	seed: number,
+): Pick<Scenario, "workers" | "repliesEach" | "workMs" | "random"> & { floorMs: number } {
 	const random = seededRandom(seed);
 	const repliesEach = Math.max(10, Math.round(120 / workers));
-	const replies = workers * repliesEach;
-	const floorMs = Math.max(limit.floorMs(replies), repliesEach * MEAN_WORK_MS);
+	const floorMs = Math.max(limit.floorMs(workers * repliesEach), repliesEach * MEAN_WORK_MS);
+	// The same work for each reply, whoever does the backing off.
+	const lengthsMs = Array.from({ length: workers * repliesEach }, () => MEAN_WORK_MS * (0.2 + 1.6 * random()));
+	const workMs = (worker: number, turn: number): number => Number(lengthsMs[worker * repliesEach + turn]);
+	return { workers, repliesEach, workMs, random, floorMs };
+}
+
+export async function runFleet(limit: Limit, workers: number, seed: number): Promise<FleetResult> {
+	const { floorMs, ...job } = jobFor(limit, workers, seed);
+	const replies = workers * job.repliesEach;
 	const { requests, finished, endMs } = await simulate({
-		models: { "account/model": limit.create(random) },
-		workers,
-		repliesEach,
-		workMs: () => MEAN_WORK_MS * (0.2 + 1.6 * random()),
+		...job,
+		models: { "account/model": limit.create(job.random) },
 		limits: DEFAULT_LIMITS,
-		random,
-		tuning,
 		// Looking for news as often as pi does would take minutes for the slowest limits.
 		pollMs: Math.max(200, floorMs / 100),
 	});
 	return { allFinished: finished === workers, slowdown: endMs / floorMs, waste: (requests.length - replies) / replies };
+}
+
+/** pi doubles its delay from 2 s up to a minute. */
+const piDelayMs = (retry: number): number => Math.min(60_000, 1000 * 2 ** retry);
+
+/** The same job with no pacing and nothing shared: each worker backs off by itself, up to 100 times. */
+export function runUnpaced(
+	limit: Limit,
+	workers: number,
+	seed: number,
+	delayMs: (retry: number, random: number) => number = piDelayMs,
+): FleetResult {
+	const { floorMs, repliesEach, workMs, random } = jobFor(limit, workers, seed);
+	const model = limit.create(random);
+	const fleet = Array.from({ length: workers }, () => ({ atMs: random() * 20, busyToMs: 0, replies: 0, retry: 0 }));
+	let rejections = 0;
+	for (;;) {
+		const working = fleet.filter(({ replies, retry }) => replies < repliesEach && retry <= 100);
+		const [next] = working.sort((a, b) => a.atMs - b.atMs);
+		if (!next) break;
+		if (model(next.atMs, fleet.filter(({ busyToMs }) => busyToMs > next.atMs).length)) {
+			rejections++;
+			next.atMs += FAILURE_LATENCY_MS + delayMs(++next.retry, random());
+		} else {
+			next.atMs += workMs(fleet.indexOf(next), next.replies);
+			Object.assign(next, { busyToMs: next.atMs, replies: next.replies + 1, retry: 0 });
+		}
+	}
+	return {
+		allFinished: fleet.every(({ replies }) => replies === repliesEach),
+		slowdown: Math.max(...fleet.map(({ atMs }) => atMs)) / floorMs,
+		waste: rejections / (workers * repliesEach),
+	};
+}
+
+/** Six workers on the 30% pool: the slowest run, over the median with our backoff and no pacing. */
+export async function poolTail(seeds: number): Promise<number> {
+	const [paced, plain] = [[] as number[], [] as number[]];
+	const delayMs = (retry: number, random: number): number => backoffMs(DEFAULT_LIMITS.rateLimitBackoff, retry, random);
+	for (let seed = 1; seed <= seeds; seed++) {
+		paced.push((await runFleet(lottery(0.3), 6, seed)).slowdown);
+		plain.push(runUnpaced(lottery(0.3), 6, seed, delayMs).slowdown);
+	}
+	return Math.max(...paced) / Number(plain.sort((a, b) => a - b)[seeds >> 1]);
 }

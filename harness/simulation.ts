@@ -3,7 +3,6 @@ import { limitsFrom } from "../src/config/limits.ts";
 import { DEFAULT_SETTINGS } from "../src/config/settings.ts";
 import { Attempts } from "../src/core/attempts.ts";
 import type { Failure } from "../src/core/failure/failure.ts";
-import type { Tuning } from "../src/core/health/learned-pace.ts";
 import { TICKET_LEASE_MS } from "../src/core/health/queue.ts";
 import { type HealthBackend, HealthStore } from "../src/core/health/store.ts";
 import type { Candidate } from "../src/core/policy/candidates.ts";
@@ -23,10 +22,9 @@ export interface Scenario {
 	workers: number;
 	repliesEach: number;
 	/** How long a good reply takes. */
-	workMs: () => number;
+	workMs: (worker: number, turn: number) => number;
 	limits: Limits;
 	random: () => number;
-	tuning?: Tuning;
 	pollMs?: number;
 }
 
@@ -101,9 +99,9 @@ export function targetAt(key: string): Target {
 
 /** Throws if the workers do not come to an end. */
 export async function simulate(scenario: Scenario, backend: HealthBackend = new MemoryBackend()): Promise<Outcome> {
-	const { models, limits, random, tuning, pollMs = 200 } = scenario;
+	const { models, limits, random, pollMs = 200 } = scenario;
 	const clock = new Clock();
-	const store = new HealthStore(backend, () => clock.nowMs, tuning);
+	const store = new HealthStore(backend, () => clock.nowMs);
 	const candidates = Object.keys(models).map((key): Candidate => ({ target: targetAt(key), contextWindow: 1 }));
 	const [{ target: primary }] = candidates as [Candidate];
 	const outcome: Outcome = { requests: [], finished: 0, endMs: 0 };
@@ -122,6 +120,8 @@ export async function simulate(scenario: Scenario, backend: HealthBackend = new 
 			choices: () => ({ active: target, primary: nameOf(primary), mayReturn, candidates }),
 			hasAnswered: (provider) => answered.has(provider),
 			credentialOf: async () => undefined,
+			identityOf: async () => undefined,
+			refresh: async () => {},
 		};
 		const attempts = new Attempts(world);
 		for (let turn = 0; turn < scenario.repliesEach; ) {
@@ -150,7 +150,7 @@ export async function simulate(scenario: Scenario, backend: HealthBackend = new 
 				continue;
 			}
 			underWay.set(model, (underWay.get(model) ?? 0) + 1);
-			for (const endMs = sentAtMs + scenario.workMs(); clock.nowMs < endMs; attempts.renewPermit?.()) {
+			for (const endMs = sentAtMs + scenario.workMs(worker, turn); clock.nowMs < endMs; attempts.renewPermit?.()) {
 				await clock.sleepUntil(attempts.renewPermit ? Math.min(endMs, clock.nowMs + TICKET_LEASE_MS / 4) : endMs);
 			}
 			underWay.set(model, (underWay.get(model) ?? 0) - 1);

@@ -70,3 +70,17 @@ export function storeContract(name, newPlace) {
 		});
 	});
 }
+
+/** The same for the ledger. */
+export function ledgerContract(name, newPlace) {
+	describe(`the ledger in ${name}`, () => {
+		test("loses no cent of 64 writers, and a newcomer reads the sum", async () => {
+			const connect = await newPlace();
+			const writers = Array.from({ length: 64 }, connect);
+			await Promise.all(writers.map((writer) => writer.add(0.01).then(() => writer.add(0.02))));
+			const reader = connect();
+			await reader.refresh();
+			expect(reader).toMatchObject({ spentInDayUsd: 1.92, problem: undefined, isServerAway: false });
+		});
+	});
+}

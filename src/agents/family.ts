@@ -10,11 +10,15 @@ const TRUSTED_PROJECT = "PI_RESILIENCE_TRUSTED_PROJECT";
 /** Set while pi-subagents is the one launching: the model that a child inherits, or empty if the call names one. */
 const INHERITED_MODEL = "PI_RESILIENCE_INHERITED_MODEL";
 
+/** The parent's `--max-spend`, which holds for each child too. */
+const MAX_SPEND = "PI_RESILIENCE_MAX_SPEND";
+
 /** What is needed of a parent's or a child's session. */
 interface Session {
 	ctx: { cwd: string };
 	modelName: string;
 	subagentName: string | undefined;
+	config: { flags: { maxSpend?: string } };
 	trust(): Trust;
 	hostSettings(): object;
 }
@@ -29,9 +33,14 @@ export interface ChildRules {
 export function briefChildren(session: Session, toolName: string, toolArguments: unknown): void {
 	if (session.trust() === "trusted") process.env[TRUSTED_PROJECT] = session.ctx.cwd;
 	else delete process.env[TRUSTED_PROJECT];
+	if (session.config.flags.maxSpend !== undefined) process.env[MAX_SPEND] = session.config.flags.maxSpend;
 	if (toolName !== "subagent") return;
 	const namesModel = /\bmodel\\*["']?\s*:/.test(JSON.stringify(toolArguments));
 	process.env[INHERITED_MODEL] = namesModel ? "" : session.modelName;
+}
+
+export function inheritedMaxSpend(): string | undefined {
+	return process.env[MAX_SPEND];
 }
 
 export function parentTrusts(cwd: string): boolean {

@@ -41,7 +41,10 @@ export async function check(services: Services): Promise<string> {
 	return [broken > 0 ? `${broken} of ${candidates.length} cannot answer.` : "All can answer.", ...lines].join("\n");
 }
 
-async function probe({ session, models, accounts, world }: Services, { target, unusable }: Candidate): Promise<Result> {
+async function probe(
+	{ session, models, accounts, world, turn }: Services,
+	{ target, unusable }: Candidate,
+): Promise<Result> {
 	const model = models.catalog.find(nameOf(target));
 	if (!model || unusable)
 		return { isBroken: true, line: `${unusable}.${model ? "" : models.catalog.suggestion(labelOf(target))}` };
@@ -57,6 +60,7 @@ async function probe({ session, models, accounts, world }: Services, { target, u
 	accounts.use(live);
 	const time = duration(Date.now() - attempt.sentAtMs);
 	if (signal.aborted) return { isBroken: true, line: `no answer in ${time}` };
+	if (reply.stopReason !== "error") await turn.driver.attempts.noteAnswer(target, attempt.sentAtMs);
 	if (reply.stopReason !== "error") return { isBroken: false, line: `answered in ${time}` };
 	const failure = world.classify(attempt.evidence.report(reply), Date.now());
 	const message = messageIn(excerptOf(attempt.evidence.errorText(reply), attempt.evidence.secrets));

@@ -3,7 +3,6 @@ import type { Failure } from "../core/failure/failure.ts";
 import { alternatives } from "../core/policy/candidates.ts";
 import { nameOf } from "../core/target.ts";
 import type { Services } from "../pi/services.ts";
-import { dollars } from "../report/phrases.ts";
 import { chainHealth } from "../ui/health.ts";
 import { openMenu } from "../ui/menu/open.ts";
 import { add, remove } from "./chain.ts";
@@ -45,14 +44,14 @@ async function healthLines(services: Services): Promise<[primary: string, chain:
 async function status(services: Services): Promise<string> {
 	const { session, models } = services;
 	const [primary, chain] = await healthLines(services);
-	const { totalUsd } = models.spending;
+	await models.spending.refresh();
 	return [
 		...offNote(services),
 		`Fallback is ${session.fallbackEnabled ? "on" : "off"}${session.whyLeftToPi ? `, but ${session.whyLeftToPi}` : ""}.`,
 		`Primary: ${primary}`,
 		`Active: ${session.modelName || "none"}`,
 		...chain,
-		...(totalUsd > 0 ? [`Spent on fallbacks: ${dollars(totalUsd)}`] : []),
+		...models.spending.lines,
 	].join("\n");
 }
 

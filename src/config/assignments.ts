@@ -3,6 +3,7 @@ import { Value } from "../sdk.ts";
 import { type Document, isDocument } from "./document.ts";
 import { durationMs } from "./duration.ts";
 import { LEGACY_KEYS } from "./legacy.ts";
+import { amountUsd } from "./money.ts";
 import { type SchemaNode, SETTINGS_SCHEMA } from "./schema.ts";
 import type { Source } from "./sources.ts";
 
@@ -18,6 +19,14 @@ export interface Assignment {
 
 type Report = (problem: string) => void;
 
+/** What is meant as a limit on money, however it is misspelt or misplaced. */
+export const SPEND_LIMIT = /max.?spend|spend.?(?:limit|usd)/i;
+
+export function unreadableLimit(source: Source): Assignment {
+	const keys = ["fallback", "maxSpendUsd"];
+	return { keys, value: Number.NaN, source, fileKeys: keys };
+}
+
 /** The valid values in a file. Each bad one is reported and left out, and the rest still apply. */
 export function assignmentsIn(document: Document, source: Source, report: Report): Assignment[] {
 	const assignments: Assignment[] = [];
@@ -27,6 +36,12 @@ export function assignmentsIn(document: Document, source: Source, report: Report
 	function visit(schema: SchemaNode, value: unknown, keys: string[], fileKeys: string[]): void {
 		if (schema.userOnly && source.scope !== "user") {
 			complain(fileKeys, "is ignored: it is read only from your own resilience.json, never from a project.");
+		} else if (schema.format === "money") {
+			const usd = amountUsd(value);
+			const given = JSON.stringify(value).slice(0, 80);
+			if (Number.isNaN(usd))
+				complain(fileKeys, `should be dollars, such as 5 or "$5", not ${given}. Nothing is spent meanwhile.`);
+			assignments.push({ keys, value: usd, source, fileKeys });
 		} else if (schema.format === "duration" && typeof value === "string") {
 			const ms = durationMs(value);
 			if (ms === undefined)
@@ -36,7 +51,14 @@ export function assignmentsIn(document: Document, source: Source, report: Report
 			for (const [key, member] of Object.entries(value)) {
 				const memberSchema = childOf(schema, key);
 				if (memberSchema) visit(memberSchema, member, [...keys, key.trim()], [...fileKeys, key]);
-				else complain([...fileKeys, key], `is not a setting.${suggestion(key, schema)}`);
+				else {
+					const isLimit = SPEND_LIMIT.test(key);
+					complain(
+						[...fileKeys, key],
+						`is not a setting.${suggestion(key, schema)}${isLimit ? " Nothing is spent meanwhile." : ""}`,
+					);
+					if (isLimit) assignments.push(unreadableLimit(source));
+				}
 			}
 		} else if (schema.items && Array.isArray(value)) {
 			const { items } = schema;

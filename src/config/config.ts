@@ -1,6 +1,7 @@
 import type { Assignment } from "./assignments.ts";
 import { durationMs } from "./duration.ts";
 import { type Layers, mergeLayers } from "./layers.ts";
+import { amountUsd } from "./money.ts";
 import { destinationOf, saveValue } from "./save.ts";
 import { DEFAULT_SETTINGS, type Settings } from "./settings.ts";
 import { findSources, type Places, retryConfigFile, type Source, type Trust, userFile } from "./sources.ts";
@@ -9,6 +10,7 @@ import { findSources, type Places, retryConfigFile, type Source, type Trust, use
 export interface Flags {
 	fallback?: string[];
 	keepTrying?: string;
+	maxSpend?: string;
 	disabled: boolean;
 	debug: boolean;
 }
@@ -43,6 +45,10 @@ export class Config {
 		return this.#layers.sources;
 	}
 
+	get flags(): Readonly<Flags> {
+		return this.#flags;
+	}
+
 	/** Whether a file sets this, so that it is not merely the default. */
 	isSet(...keys: string[]): boolean {
 		return this.#layers.assignments.some((assignment) => assignment.keys.join() === keys.join());
@@ -54,7 +60,7 @@ export class Config {
 		const found = findSources(places);
 		const projectTrust = found.some(({ scope }) => scope === "project") ? trust() : "untrusted";
 		this.#layers = mergeLayers(found, projectTrust, lastGood);
-		const { keepTrying } = this.#flags;
+		const { keepTrying, maxSpend } = this.#flags;
 		const keepTryingMs = keepTrying === undefined ? undefined : durationMs(keepTrying);
 		this.settings = withFlags(this.#layers.settings, this.#flags, keepTryingMs, places.storeUrl);
 		const isBadFlag = keepTrying !== undefined && keepTryingMs === undefined;
@@ -64,6 +70,9 @@ export class Config {
 			...this.#layers.problems,
 			...(isBadFlag
 				? [`--keep-trying is ignored: it takes a duration such as 8h, not ${JSON.stringify(keepTrying)}.`]
+				: []),
+			...(maxSpend !== undefined && Number.isNaN(amountUsd(maxSpend))
+				? [`--max-spend takes dollars, such as 5, not ${JSON.stringify(maxSpend)}. Nothing is spent in this run.`]
 				: []),
 			...(isMissing ? [`PI_RETRY_CONFIG names ${named.path}, which does not exist.`] : []),
 		];
@@ -91,7 +100,7 @@ export class Config {
 
 function withFlags(
 	settings: Settings,
-	{ fallback, disabled, debug }: Flags,
+	{ fallback, maxSpend, disabled, debug }: Flags,
 	keepTryingMs?: number,
 	storeUrl?: string,
 ): Settings {
@@ -101,6 +110,10 @@ function withFlags(
 		debug: settings.debug || debug,
 		retry: { ...settings.retry, keepTryingMs: keepTryingMs ?? settings.retry.keepTryingMs },
 		store: { url: storeUrl?.trim() || settings.store.url.trim() },
-		fallback: fallback ? { ...settings.fallback, enabled: true, chain: fallback, byModel: {} } : settings.fallback,
+		fallback: {
+			...settings.fallback,
+			...(fallback && { enabled: true, chain: fallback, byModel: {} }),
+			...(maxSpend !== undefined && { maxSpendUsd: amountUsd(maxSpend) }),
+		},
 	};
 }

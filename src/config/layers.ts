@@ -1,4 +1,4 @@
-import { type Assignment, assignmentsIn } from "./assignments.ts";
+import { type Assignment, assignmentsIn, SPEND_LIMIT, unreadableLimit } from "./assignments.ts";
 import { type Document, parseDocument, readBytes, valueAt } from "./document.ts";
 import { DEFAULT_SETTINGS, type Settings } from "./settings.ts";
 import type { Source, Trust } from "./sources.ts";
@@ -43,12 +43,16 @@ export function mergeLayers(found: Source[], trust: Trust, lastGood: Map<string,
 }
 
 function read(source: Source, lastGood: Map<string, Assignment[]>, report: (problem: string) => void): Assignment[] {
+	let text: string | undefined;
 	try {
-		const document = parseDocument(new TextDecoder().decode(readBytes(source.path)));
-		lastGood.set(source.path, assignmentsIn(document, source, report));
+		text = new TextDecoder().decode(readBytes(source.path));
+		lastGood.set(source.path, assignmentsIn(parseDocument(text), source, report));
 	} catch (error) {
 		const outcome = lastGood.has(source.path) ? "Its last good values stay in force." : "It is ignored.";
 		report(`${source.path} cannot be used: ${(error as Error).message}. ${outcome}`);
+		// UTF-16 reads as letters between zeros.
+		const mayHoldLimit = source.format === "resilience" && SPEND_LIMIT.test(text?.replaceAll("\0", "") ?? "maxSpend");
+		if (mayHoldLimit) return [...(lastGood.get(source.path) ?? []), unreadableLimit(source)];
 	}
 	return lastGood.get(source.path) ?? [];
 }
@@ -69,7 +73,8 @@ function needsTrust({ keys, value }: Assignment, settings: Settings): boolean {
 	if (keys.at(-1) === "enabled" || key === "onRefusal" || section === "guards")
 		return value === true && current === false;
 	if (typeof value !== "number" || typeof current !== "number") return false;
-	const size = (amount: number): number => (key === "timeoutMs" && amount === 0 ? Number.POSITIVE_INFINITY : amount);
+	const size = (amount: number): number =>
+		/^(?:t|toolT)imeoutMs$/.test(key ?? "") && amount === 0 ? Number.POSITIVE_INFINITY : amount || 0;
 	return size(value) > size(current);
 }
 

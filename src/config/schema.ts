@@ -6,7 +6,7 @@ export interface SchemaNode {
 	description?: string;
 	default?: unknown;
 	enum?: string[];
-	format?: "regex" | "duration";
+	format?: "regex" | "duration" | "money";
 	pattern?: string;
 	minLength?: number;
 	minimum?: number;
@@ -25,6 +25,12 @@ const duration = (description: string): SchemaNode => ({
 	...count(description),
 	type: ["integer", "string"],
 	format: "duration",
+});
+const money = (description: string): SchemaNode => ({
+	type: ["number", "string"],
+	minimum: 0,
+	format: "money",
+	description,
 });
 const chain = (description: string): SchemaNode => ({
 	type: "array",
@@ -92,7 +98,8 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 			"Different fallbacks to try without a good reply between them. Unset, the whole chain is tried.",
 		),
 		patienceMs: duration("How long to wait out rate limits before switching. Once set, it covers a quota's reset too."),
-		maxSpendUsd: { type: "number", minimum: 0, description: "The most that one session may spend on fallbacks." },
+		maxSpendUsd: money("The most that one session may spend on fallbacks, further accounts and probes."),
+		maxSpendUsdPerDay: money("The same for the last 24 hours, over all processes that share the folder or the store."),
 		returnToPrimary: flag("Goes back to the primary, or an earlier fallback, when its cooldown ends."),
 		onRefusal: flag("Takes a prompt that a model or its filter refuses to the chain."),
 		byModel: table(chain("The chain for this primary."), "Chains by primary, keyed `provider/id` or `provider/*`."),
@@ -135,6 +142,10 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 		section(alert, { command: text("A shell command that gets each alert as one line of JSON on stdin.") }),
 	),
 	store: userOnly(
-		section(store, { url: text("A `redis://` or `rediss://` server that holds cooldowns, pace and permits.") }),
+		section(store, {
+			url: text(
+				"A `valkey://`, `valkeys://`, `redis://` or `rediss://` server that holds cooldowns, pace, permits and spending.",
+			),
+		}),
 	),
 });

@@ -28,7 +28,9 @@ export interface Settings {
 		chain: string[];
 		maxRetriesPerTurn: number;
 		patienceMs: number;
+		/** NaN where the limit cannot be read. */
 		maxSpendUsd: number;
+		maxSpendUsdPerDay: number;
 		returnToPrimary: boolean;
 		onRefusal: boolean;
 		byModel: Record<string, string[]>;
@@ -52,7 +54,7 @@ export type ExportedSettings = Optional<
 	"exitCodes" | "repair" | "guards" | "accounts" | "alert" | "store"
 > & {
 	retry: Optional<Settings["retry"], "keepTryingMs">;
-	fallback: Optional<Settings["fallback"], "maxSpendUsd" | "onRefusal">;
+	fallback: Optional<Settings["fallback"], "maxSpendUsd" | "maxSpendUsdPerDay" | "onRefusal">;
 	stall: Optional<Settings["stall"], "firstTokenMs">;
 };
 
@@ -78,6 +80,7 @@ export const DEFAULT_SETTINGS: Settings = {
 		maxRetriesPerTurn: Number.POSITIVE_INFINITY,
 		patienceMs: 10_000,
 		maxSpendUsd: Number.POSITIVE_INFINITY,
+		maxSpendUsdPerDay: Number.POSITIVE_INFINITY,
 		returnToPrimary: true,
 		onRefusal: false,
 		byModel: {},

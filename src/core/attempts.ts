@@ -1,14 +1,15 @@
 import { type Failure, type FailureClass, passesWithTime } from "./failure/failure.ts";
 import type { PlanWindow } from "./failure/rate-headers.ts";
 import { Gate } from "./gate.ts";
-import { claimProbe, coolDown, mustWaitOut } from "./health/cooldown.ts";
+import { claimProbe, coolDown, mustWaitOut, reopen } from "./health/cooldown.ts";
 import { type FailureReport, forget, forgive, learnFromFailure, learnFromReply } from "./health/learn.ts";
 import { othersUnderWay } from "./health/queue.ts";
-import { type Health, withRow } from "./health/state.ts";
+import { type Health, laneOf, withRow } from "./health/state.ts";
 import { type Burst, NO_BURST } from "./policy/burst.ts";
 import { alternatives, type Candidate, type Field, firstHealthy, isActive, switchTo } from "./policy/candidates.ts";
 import { deadlineMs, decide, type Verdict } from "./policy/decide.ts";
 import { statedLimits } from "./policy/limits.ts";
+import { whenOverBudget } from "./policy/over-budget.ts";
 import { backoffFor } from "./policy/retry-delay.ts";
 import { steer } from "./policy/steer.ts";
 import { FLAKY_COOLDOWN_MS } from "./policy/track-record.ts";
@@ -107,6 +108,12 @@ export class Attempts {
 		return this.#gate.distance(target);
 	}
 
+	/** The target has answered a request that was no attempt. */
+	async noteAnswer(answered: Target, sentAtMs: number): Promise<void> {
+		const target = await this.#identified(answered);
+		await this.#world.store.report((health) => reopen(health, target, sentAtMs));
+	}
+
 	/** The attempt is over, or was never made, and says nothing about its target. */
 	release(): void {
 		this.#gate.reset();
@@ -131,6 +138,7 @@ export class Attempts {
 		const { store, trackRecord, limits } = this.#world;
 		const report = {
 			...reply,
+			target: await this.#identified(reply.target),
 			nowMs: reply.endedAtMs,
 			others: this.#gate.permit?.others ?? 0,
 			backoff: limits().rateLimitBackoff,
@@ -139,7 +147,7 @@ export class Attempts {
 		if (!tries) trackRecord.add(reply.target, false);
 		const spell = tries && { shutMs: tries.lastAtMs - tries.firstAtMs, openMs: reply.sentAtMs - tries.firstAtMs };
 		trackRecord.noteSpell(reply.target, tries?.last.class === "transient" ? spell : undefined);
-		await store.report((health) => learnFromReply(health, report, store.tuning));
+		await store.report((health) => learnFromReply(health, report));
 		if (reply.isNoProgress) this.#gate.reset();
 		else this.#startOver();
 	}
@@ -167,7 +175,7 @@ export class Attempts {
 		const sharesProbe = passesWithTime(failure.class) && !failure.waitMs && !verdict.hasAlternative && "atMs" in step;
 		const probeBackoff = sharesProbe ? backoffFor(failure, this.#world.limits()) : undefined;
 		await this.#share(
-			failed,
+			{ ...failed, target: await this.#identified(target) },
 			verdict,
 			probeBackoff && { backoff: probeBackoff, random: jitter, wasOurs: this.#gate.holdsProbe },
 		);
@@ -183,7 +191,9 @@ export class Attempts {
 				? {
 						untilMs: step.atMs,
 						restsOn: isShared ? restsOn : undefined,
-						probe: probeBackoff && { backoff: probeBackoff, sinceMs: endedAtMs },
+						sinceMs: endedAtMs,
+						isForWantOfAnother: !verdict.hasAlternative && verdict.blame === "target",
+						probeBackoff,
 					}
 				: undefined,
 		);
@@ -192,7 +202,7 @@ export class Attempts {
 
 	/** pi's own loop makes the next attempt. A wait that the provider stated may still bind it and others. */
 	async leaveToPi(failed: Omit<Failed, "mayCompact">, keepsStatedWait: boolean): Promise<HandOver> {
-		const setback = { ...failed, nowMs: failed.endedAtMs };
+		const setback = { ...failed, target: await this.#identified(failed.target), nowMs: failed.endedAtMs };
 		if (keepsStatedWait && failed.failure.waitMs) await this.#world.store.report((health) => coolDown(health, setback));
 		this.#gate.reset();
 		return { action: "hand_over", to: "retry", reason: "pi's own loop does the retrying" };
@@ -223,7 +233,8 @@ export class Attempts {
 		else {
 			this.#startOver();
 			this.#world.trackRecord.forget(choice.target);
-			await this.#world.store.report((health) => forget(health, choice.target));
+			const target = await this.#identified(choice.target);
+			await this.#world.store.report((health) => forget(health, target, this.#world.now()));
 		}
 	}
 
@@ -242,11 +253,12 @@ export class Attempts {
 
 	/** Gives back all that the request holds. Whoever waits on the same target takes over its probes. */
 	async close(): Promise<void> {
-		const keys = Object.keys(this.#burst);
+		const tried = Object.values(this.#burst);
 		this.#startOver();
-		if (keys.length === 0) return;
+		if (tried.length === 0) return;
+		const targets = await Promise.all(tried.map(({ target }) => this.#identified(target)));
 		await this.#world.store.report((health) =>
-			keys.reduce((rest, key) => withRow(rest, "outages", key, undefined), health),
+			targets.reduce((rest, target) => withRow(rest, "outages", laneOf(rest, target), undefined), health),
 		);
 	}
 
@@ -261,18 +273,21 @@ export class Attempts {
 		const decided = this.#pendingSwitch;
 		this.#pendingSwitch = undefined;
 		if (decided) return decided;
-		if (gate.isForced || (stage === "choose" && gate.isDelayed)) return { action: "send" };
+		if (gate.isForced || (stage === "choose" && gate.delay)) return { action: "send" };
 
 		const health = await this.#world.store.snapshot();
 		const field = await this.#field(false, health);
-		const delay = gate.delayed(health, field.active);
-		if (delay) return delay;
+		const active = await this.#identified(field.active);
+		const delay = gate.delayed(health, active);
+		if (delay) return (await this.#newcomer(field, health)) ?? delay;
 		const better = await this.#betterTarget(field, health);
 		if (better || stage === "choose") return better ?? { action: "send" };
 
 		const endMs = deadlineMs(field) ?? Number.POSITIVE_INFINITY;
 		const current = field.candidates.find((one) => isActive(one, field)) ?? { target: field.active, contextWindow: 0 };
-		const closed = await gate.closed(current, endMs);
+		const overBudget = whenOverBudget(field, current, this.#world.pollMs);
+		if (overBudget) return overBudget;
+		const closed = await gate.closed(active, current.cooldown, endMs);
 		if (closed && closed.untilMs > endMs) {
 			const reopening = { model: nameOf(field.active), atMs: closed.untilMs };
 			return {
@@ -282,13 +297,27 @@ export class Attempts {
 				reopening,
 			};
 		}
-		return closed ?? (stage === "send" ? await gate.queue(field.active) : undefined) ?? { action: "send" };
+		return closed ?? (stage === "send" ? await gate.queue(active, health) : undefined) ?? { action: "send" };
+	}
+
+	async #identified(target: Target): Promise<Target> {
+		return { ...target, credential: await this.#world.identityOf(target) };
+	}
+
+	/** A target that has become possible during a long wait, as when the user saves a chain. */
+	async #newcomer(unsized: Field, health: Health): Promise<Switch | undefined> {
+		const { delay } = this.#gate;
+		const isLong = (this.#burst[keyOf(unsized.active)]?.delayedMs ?? 0) > unsized.limits.patienceMs;
+		if (!delay?.isForWantOfAnother || !isLong || !firstHealthy(alternatives(unsized), this.#burst)) return undefined;
+		const next = firstHealthy(alternatives(await this.#field(true, health)), this.#burst);
+		this.#gate.reset(next ? undefined : { ...delay, isForWantOfAnother: false });
+		return next && switchTo(next, unsized.nowMs, "it is the next that is ready");
 	}
 
 	async #betterTarget(unsized: Field, health: Health): Promise<Switch | undefined> {
 		const { store, now } = this.#world;
 		let field = steer(unsized) ? await this.#field(true, health) : unsized;
-		const wanted = steer(field)?.target ?? field.active;
+		const wanted = await this.#identified(steer(field)?.target ?? field.active);
 		// Of all who find a long cooldown due, one tries the target, and to the others it is closed again.
 		if (claimProbe(health, wanted, now()) !== health) {
 			const isOurs = await store.transact((latest, nowMs) => {
@@ -308,6 +337,7 @@ export class Attempts {
 
 	async #field(isSized: boolean, known?: Health): Promise<Field> {
 		const world = this.#world;
+		await world.refresh();
 		const choices = world.choices(isSized);
 		const cooled = await withCooldowns(choices.candidates, known ?? (await world.store.snapshot()), world);
 		// A wait that is stated while we hold the probe binds us too.
@@ -335,8 +365,11 @@ export class Attempts {
 			paceBackoff: statedLimits(pace, target).some(({ gapMs }) => gapMs > 0) ? undefined : rateLimitBackoff,
 		};
 		return store.report((health) => {
-			const others = Math.max(permit?.others ?? 0, othersUnderWay(health, keyOf(target), this.#gate.id, nowMs));
-			return learnFromFailure(health, { ...report, others }, store.tuning);
+			const others = Math.max(
+				permit?.others ?? 0,
+				othersUnderWay(health, laneOf(health, target), this.#gate.id, nowMs),
+			);
+			return learnFromFailure(health, { ...report, others });
 		});
 	}
 

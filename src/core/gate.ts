@@ -1,12 +1,12 @@
-import { hasCooldownRow, mustWaitOut } from "./health/cooldown.ts";
+import { hasReopened, mustWaitOut } from "./health/cooldown.ts";
 import { keepDistance } from "./health/queue.ts";
-import { type Health, type Outage, withRow } from "./health/state.ts";
+import { type Health, laneOf, type Outage, withRow } from "./health/state.ts";
 import type { Permit } from "./health/store.ts";
 import { type Backoff, backoffMs } from "./policy/backoff.ts";
 import type { Candidate } from "./policy/candidates.ts";
 import { statedLimits } from "./policy/limits.ts";
 import type { Wait } from "./step.ts";
-import { keyOf, type Target } from "./target.ts";
+import type { Target } from "./target.ts";
 import type { World } from "./world.ts";
 
 /** Processes that fail together record it in any order. */
@@ -15,10 +15,14 @@ const CLOCK_SLACK_MS = 150;
 /** The wait that a failure has called for. */
 export interface Delay {
 	untilMs: number;
-	/** What it rests on. If another process gets a good reply and clears that, the wait is over. */
+	/** When the request failed. */
+	sinceMs?: number;
+	/** No other target could be asked then, so one that turns up takes the request. */
+	isForWantOfAnother?: boolean;
+	/** What it rests on. If another process gets a good reply, the wait is over. */
 	restsOn?: "cooldown" | "outage";
-	/** Present where all who wait on the target share one probe. `sinceMs` is when this request failed. */
-	probe?: { backoff: Backoff; sinceMs: number };
+	/** Present where all who wait on the target share one probe. */
+	probeBackoff?: Backoff;
 }
 
 /** What holds one request back from its target: a delay, a stated wait, a shared probe, and then the queue. */
@@ -44,8 +48,8 @@ export class Gate {
 		return this.#permit;
 	}
 
-	get isDelayed(): boolean {
-		return this.#delay !== undefined;
+	get delay(): Readonly<Delay> | undefined {
+		return this.#delay;
 	}
 
 	/** Starts over for the next attempt. */
@@ -77,7 +81,7 @@ export class Gate {
 		if (!delay || nowMs >= delay.untilMs) return undefined;
 		// Only once for an outage, or others' replies would use up the retries of a request that always fails.
 		const isOutageOver = delay.restsOn === "outage" && !this.#wasWoken && !this.#outageIn(health, target);
-		if (!isOutageOver && (delay.restsOn !== "cooldown" || hasCooldownRow(health, target))) {
+		if (!isOutageOver && !(delay.restsOn === "cooldown" && hasReopened(health, target, delay.sinceMs ?? 0))) {
 			return this.#wait("delay", delay.untilMs);
 		}
 		this.#wasWoken ||= isOutageOver;
@@ -86,11 +90,11 @@ export class Gate {
 	}
 
 	/** The wait that the provider has stated, to this process or another, or for another's probe. */
-	async closed({ target, cooldown }: Candidate, deadlineMs: number): Promise<Wait | undefined> {
+	async closed(target: Target, cooldown: Candidate["cooldown"], deadlineMs: number): Promise<Wait | undefined> {
 		const { store, limits, now } = this.#world;
 		const isNear = cooldown?.stated && cooldown.untilMs - now() <= limits().quotaPatienceMs;
 		if (cooldown && (isNear || mustWaitOut(cooldown))) return this.#wait(cooldown.cause, cooldown.untilMs);
-		const backoff = this.#delay?.probe?.backoff;
+		const backoff = this.#delay?.probeBackoff;
 		if (!backoff) return undefined;
 		const probeAtMs = await store.transact((health, nowMs): [Health, number | undefined] => {
 			const outage = this.#outageIn(health, target);
@@ -98,7 +102,7 @@ export class Gate {
 			if (!outage || nowMs >= deadlineMs) return [health, undefined];
 			if (nowMs < outage.nextAtMs && outage.nextAtMs <= nowMs + backoff.capMs) return [health, outage.nextAtMs];
 			const nextAtMs = nowMs + backoffMs(backoff, outage.strikes);
-			return [withRow(health, "outages", keyOf(target), { ...outage, nextAtMs }), undefined];
+			return [withRow(health, "outages", laneOf(health, target), { ...outage, nextAtMs }), undefined];
 		});
 		if (probeAtMs !== undefined) return this.#wait("delay", Math.min(probeAtMs, deadlineMs));
 		this.#delay = undefined;
@@ -106,12 +110,12 @@ export class Gate {
 	}
 
 	/** Takes a place in the target's queue, and says how long it is until the request's turn. */
-	async queue(target: Target): Promise<Wait | undefined> {
+	async queue(target: Target, health: Health): Promise<Wait | undefined> {
 		const { store, limits, pollMs } = this.#world;
 		const { pace, rateLimitBackoff } = limits();
 		this.#permit = await store.reserve({
 			id: this.id,
-			key: keyOf(target),
+			key: laneOf(health, target),
 			stated: statedLimits(pace, target),
 			guessEndsAtMs: this.#guessEndsAtMs,
 			longestGuessMs: rateLimitBackoff.capMs,
@@ -129,9 +133,9 @@ export class Gate {
 	}
 
 	/** An outage that began after this request failed is another one, and a good reply came between them. */
-	#outageIn({ outages }: Health, target: Target): Outage | undefined {
-		const outage = outages[keyOf(target)];
-		return outage && outage.sinceMs <= (this.#delay?.probe?.sinceMs ?? 0) + CLOCK_SLACK_MS ? outage : undefined;
+	#outageIn(health: Health, target: Target): Outage | undefined {
+		const outage = health.outages[laneOf(health, target)];
+		return outage && outage.sinceMs <= (this.#delay?.sinceMs ?? 0) + CLOCK_SLACK_MS ? outage : undefined;
 	}
 
 	#wait(cause: Wait["cause"], untilMs: number): Wait {

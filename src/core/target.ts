@@ -3,6 +3,8 @@ export interface Target {
 	provider: string;
 	model: string;
 	account?: string;
+	/** The fingerprint of the credential, where that is known. Health belongs to it, and not to the account's name. */
+	credential?: string;
 }
 
 export const DEFAULT_ACCOUNT = "default";
@@ -31,4 +33,9 @@ export function accountKeyOf(target: Target): string {
 export function targetOf(name: string, account?: string): Target {
 	const [provider = "", ...id] = name.split("/");
 	return { provider, model: id.join("/"), ...(account === undefined ? {} : { account }) };
+}
+
+/** Whether it is another model or account than the user chose. */
+export function isOurChoice(target: Target, primary: string): boolean {
+	return nameOf(target) !== primary || target.account !== undefined;
 }

@@ -1,4 +1,4 @@
-import { cooldownOf } from "./health/cooldown.ts";
+import { cooldownOf, dependsOnCredential } from "./health/cooldown.ts";
 import type { Health } from "./health/state.ts";
 import type { HealthStore } from "./health/store.ts";
 import type { Candidate, Choices } from "./policy/candidates.ts";
@@ -21,6 +21,10 @@ export interface World {
 	hasAnswered(provider: string): boolean;
 	/** The fingerprint of the credential that a request to the target would carry now. */
 	credentialOf(target: Target): Promise<string | undefined>;
+	/** The same, unless it changes by itself, as a key from a command may. */
+	identityOf(target: Target): Promise<string | undefined>;
+	/** Takes note of what others have spent, on which the choices depend. */
+	refresh(): Promise<void>;
 }
 
 /** The candidates with the cooldowns that bind them. One that is about another credential does not. */
@@ -31,9 +35,10 @@ export function withCooldowns(
 ): Promise<Candidate[]> {
 	return Promise.all(
 		candidates.map(async (candidate) => {
-			const cooldown = cooldownOf(health, candidate.target, world.now());
-			const credential = cooldown?.credential && (await world.credentialOf(candidate.target));
-			return !cooldown || (credential && credential !== cooldown.credential) ? candidate : { ...candidate, cooldown };
+			const { target } = candidate;
+			const credential = dependsOnCredential(health, target) ? await world.credentialOf(target) : undefined;
+			const cooldown = cooldownOf(health, { ...target, credential }, world.now());
+			return cooldown ? { ...candidate, cooldown } : candidate;
 		}),
 	);
 }

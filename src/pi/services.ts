@@ -1,16 +1,20 @@
 // Puts a session's parts together. Hooks and commands work through the result.
+
 import { join } from "node:path";
 import { childRules } from "../agents/family.ts";
 import { HealthStore } from "../core/health/store.ts";
 import { Alerts } from "../report/alerts.ts";
 import { VERSION } from "../sdk.ts";
 import { HealthFile } from "../store/file.ts";
+import { healthOn } from "../store/health-server.ts";
+import { LedgerStore } from "../store/ledger.ts";
 import { SharedBackend } from "../store/shared.ts";
-import { healthServerAt } from "../store/valkey.ts";
+import { Server } from "../store/valkey.ts";
 import { Accounts } from "./accounts/accounts.ts";
 import { Credentials } from "./accounts/credentials.ts";
 import { Models } from "./models/models.ts";
 import { Selection } from "./models/selection.ts";
+import { Spending } from "./models/spending.ts";
 import { processState } from "./process-state.ts";
 import type { Shared } from "./recovery/driver.ts";
 import { claimSummaries } from "./recovery/summary.ts";
@@ -25,6 +29,7 @@ import { QueueMirror } from "./transcript/queue-mirror.ts";
 export interface Services extends Shared {
 	selection: Selection;
 	queue: QueueMirror;
+	server: Server | undefined;
 	turn: Turn;
 	claimSummaries(signal: AbortSignal): void;
 	close(): Promise<void>;
@@ -35,12 +40,14 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 	const { ctx, output, settings, subagentName } = session;
 	const warn = (problem: string): void => output.warnOnce(problem);
 	const file = new HealthFile(join(session.stateDir, "health-v1.json"), warn);
-	const backend = new SharedBackend(...(settings.store.url ? [healthServerAt(settings.store.url, warn)] : []), file);
+	const server = settings.store.url ? new Server(settings.store.url, warn) : undefined;
+	const backend = new SharedBackend(...(server ? [healthOn(server)] : []), file);
+	const [cures, waiter, alerts] = [new Cures(session), new Waiter(ctx), new Alerts(session)];
+	const spending = new Spending(session, new LedgerStore(join(session.stateDir, "spend-v1.json"), server), alerts);
 	const credentials = new Credentials(ctx);
 	const accounts = new Accounts(session);
-	const models = new Models(session, accounts, subagentName === undefined ? undefined : childRules(session));
-	const world = new SessionWorld(session, new HealthStore(backend, () => Date.now()), credentials);
-	const [cures, waiter, alerts] = [new Cures(session), new Waiter(ctx), new Alerts(session)];
+	const models = new Models(session, accounts, spending, subagentName === undefined ? undefined : childRules(session));
+	const world = new SessionWorld(session, new HealthStore(backend, () => Date.now()), credentials, spending);
 	const shared = { session, safety, world, models, accounts, credentials, cures, waiter, alerts };
 	const selection = new Selection(session, models);
 	if (settings.enabled) selection.restore(isStartup);
@@ -53,6 +60,7 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 		...shared,
 		selection,
 		queue,
+		server,
 		turn,
 		claimSummaries: (signal) => claimSummaries(shared, () => selection.primary, signal),
 		async close() {

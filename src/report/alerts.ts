@@ -6,7 +6,8 @@ import type { Output } from "./output.ts";
 
 const GRACE_AT_EXIT_MS = 3000;
 
-export type AlertEvent = "gave_up" | "switched" | "long_wait" | "recovered";
+export type AlertEvent =
+	"gave_up" | "switched" | "long_wait" | "recovered" | "spend_warning" | "spend_limit" | "unfinished" | "long_command";
 
 interface Host {
 	ctx: ExtensionContext;

@@ -16,6 +16,9 @@ interface TableFormat<Row> {
 	name: string;
 	/** The fields that a row must have. Times are marked, since a server's clock differs from ours. */
 	fields: Partial<Record<keyof Row, "time" | "number" | "boolean" | "string">>;
+	optionalTimes?: string[];
+	/** Fields that release 0.2.0 demands of a row, and this one does not use. */
+	retired?: object;
 	/** When the row stops mattering. */
 	endMs(row: Row, nowMs: number): number;
 	/** How far ahead of now a sound row's times can lie. */
@@ -38,6 +41,12 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 			probeAtMs > nowMs + 2 * PROBE_INTERVAL_MS ? 0 : untilMs + PROBE_INTERVAL_MS,
 		horizonMs: (row) => (mustWaitOut(row) ? LONGEST_THROTTLE_MS : row.stated ? LONGEST_QUOTA_MS : PROBE_INTERVAL_MS),
 	},
+	reopened: {
+		name: "reopened",
+		fields: { sinceMs: "time", untilMs: "time" },
+		endMs: ({ untilMs }) => untilMs,
+		horizonMs: () => 2 * PROBE_INTERVAL_MS,
+	},
 	learnedPaces: {
 		name: "lanes",
 		fields: {
@@ -45,13 +54,12 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 			nextAtMs: "time",
 			resumeAtMs: "time",
 			gapMs: "number",
-			strikes: "number",
 			booked: "number",
 			successes: "number",
-			provenGapMs: "number",
 			tolerance: "number",
-			confirmed: "boolean",
 		},
+		optionalTimes: ["shutAtMs"],
+		retired: { strikes: 1, provenGapMs: 60_000, confirmed: true },
 		endMs: ({ nextAtMs, gapMs }) => (gapMs > LONGEST_THROTTLE_MS ? 0 : nextAtMs + IDLE_MS),
 		horizonMs: () => LONGEST_THROTTLE_MS,
 	},
@@ -98,8 +106,10 @@ type AnyRow = Record<string, unknown> & { sinceMs: number };
 
 const FORMATS = Object.entries(TABLES) as unknown as [keyof Health, TableFormat<AnyRow>][];
 
-function shifted(row: AnyRow, { fields }: TableFormat<AnyRow>, byMs: number): AnyRow {
-	const times = Object.keys(fields).filter((field) => fields[field] === "time" && typeof row?.[field] === "number");
+function shifted(row: AnyRow, { fields, optionalTimes = [] }: TableFormat<AnyRow>, byMs: number): AnyRow {
+	const times = [...Object.keys(fields).filter((field) => fields[field] === "time"), ...optionalTimes].filter(
+		(field) => typeof row?.[field] === "number",
+	);
 	return { ...row, ...Object.fromEntries(times.map((field) => [field, (row[field] as number) + byMs])) };
 }
 
@@ -116,7 +126,10 @@ function isSound(row: AnyRow, format: TableFormat<AnyRow>, nowMs: number): boole
 export function serializeHealth(health: Health, aheadMs = 0): string {
 	const tables = FORMATS.map(([table, format]) => {
 		const rows = Object.entries(health[table] as object);
-		return [format.name, Object.fromEntries(rows.map(([key, row]) => [key, shifted(row, format, aheadMs)]))];
+		return [
+			format.name,
+			Object.fromEntries(rows.map(([key, row]) => [key, { ...format.retired, ...shifted(row, format, aheadMs) }])),
+		];
 	});
 	return `${JSON.stringify({ version: VERSION, ...Object.fromEntries(tables) })}\n`;
 }

@@ -23,6 +23,7 @@ export type HealthView = (primary: string, entries: readonly string[]) => Health
 export async function chainHealth({ models, turn, credentials }: Services): Promise<HealthView> {
 	const { world } = turn.driver;
 	credentials.lookAgain();
+	await models.spending.refresh();
 	const health = await world.store.snapshot();
 	const inForce = await withCooldowns(world.choices(false).candidates, health, world);
 
@@ -32,7 +33,7 @@ export async function chainHealth({ models, turn, credentials }: Services): Prom
 		);
 		return {
 			...candidate,
-			cooldown: known && !known.cooldown ? undefined : cooldownOf(health, candidate.target, Date.now()),
+			cooldown: known ? known.cooldown : cooldownOf(health, candidate.target, Date.now()),
 		};
 	}
 

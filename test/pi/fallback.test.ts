@@ -275,7 +275,7 @@ test("spending stops at maxSpendUsd, also after --continue, and a free model may
 	expectFailure(
 		await pi.print(),
 		"Price: $3 in, $15 out",
-		"$0.60 spent on fallbacks, and fallback.maxSpendUsd is $0.50",
+		"$0.60 spent in this session, and fallback.maxSpendUsd is $0.50",
 	);
 	pi.write("agent/resilience.json", { fallback: { ...fallback, chain: ["spare", "large"] } });
 	expectDone(await pi.print("More.", { model: null, args: ["--continue"] }));

@@ -1,7 +1,7 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { done, hang, httpError, noCredit, shell, throttle, wrongKey } from "../../harness/replies.ts";
+import { done, hang, httpError, noCredit, overload, shell, throttle, wrongKey } from "../../harness/replies.ts";
 import { API_KEY, finished, ROOT } from "../../harness/sandbox.ts";
 import { until } from "../../harness/until.ts";
 import { chain, expectDone, expectFailure, occurrences, open } from "../support.ts";
@@ -191,4 +191,41 @@ test("maxInFlight holds across processes, and a killed process's permit comes ba
 	holder.child.kill("SIGKILL");
 	await other.settled();
 	expect(pi.requests.at(-1).reply).toBe(done);
+});
+
+test("a stated wait outlives the file, and holds up no other key", async () => {
+	const pi = await open({
+		models: { prime: ({ key, index }) => (key === "other-key" || index > 1 ? done : throttle(4)) },
+	});
+	const waiting = pi.print();
+	await until(() => pi.read("agent/resilience/health-v1.json"));
+	expectDone(await pi.print("Go.", { args: ["--api-key", "other-key"] }));
+	rmSync(pi.path("agent/resilience"), { recursive: true });
+	expectDone(await waiting);
+	const [first, other, retry] = pi.requests;
+	expect([other.key, retry.atMs - first.atMs >= 4000]).toEqual(["other-key", true]);
+});
+
+test("when every model is cooling, each gets its turn", async () => {
+	const pi = await open({
+		models: { prime: overload, spare: overload },
+		resilience: { ...chain("spare"), retry: { maxRetries: { transient: 5 } } },
+	});
+	await pi.print();
+	const before = pi.requests.length;
+	pi.provider.scripts.spare = done;
+	expectDone(await pi.print());
+	expect(pi.requests.length - before).toBeLessThanOrEqual(3);
+});
+
+test("a chain that is saved during a wait ends it, and a good check clears a cooldown", async () => {
+	const pi = await open({ models: { prime: [throttle(600), done], spare: done } });
+	const rpc = pi.rpc();
+	await rpc.start();
+	await rpc.waiting();
+	await rpc.command("/fallback add spare");
+	await rpc.settled();
+	await rpc.command("/fallback check");
+	expectDone(await pi.print());
+	expect([pi.asked[1], pi.asked.at(-1)]).toEqual(["spare", "prime"]);
 });

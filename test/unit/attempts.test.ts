@@ -43,6 +43,8 @@ function machine(keys = ["a/1"], limits = {}) {
 			}),
 			hasAnswered: () => false,
 			credentialOf: async () => self.key,
+			identityOf: async () => self.identity,
+			refresh: async () => {},
 		});
 		const driver = {
 			async move(step, isRequestAtFault) {
@@ -409,14 +411,22 @@ describe("a stated pace", () => {
 });
 
 describe("a learned limit", () => {
-	test("on concurrency holds the next request until one ends, and sets no pace", async () => {
-		const { one, other, store, clock } = machine();
+	test("on concurrency is not believed after one stray throttle", async () => {
+		const { one, other, clock } = machine();
 		const sentAtMs = clock.nowMs - 1;
 		await other.fail("rate_limit");
 		clock.nowMs += 1000;
 		await one.reply({ sentAtMs });
-		expect(await store.snapshot()).toMatchObject({ crowds: { "a/1": { limit: 1 } } });
-		expect((await store.snapshot()).outages).toEqual({});
+		await one.send();
+		await other.attempts.close();
+		await other.send();
+		expect(other.steps).toEqual([]);
+	});
+
+	test("on concurrency holds the next request until one ends", async () => {
+		const { one, other, clock } = machine();
+		await other.fail("rate_limit", { trait: "concurrency" });
+		clock.nowMs += 1000;
 		await one.send();
 		other.onSleep = ({ cause }) => cause === "crowd" && one.reply();
 		await other.attempts.close();
@@ -428,15 +438,6 @@ describe("a learned limit", () => {
 		await one.fail("rate_limit", { trait: "concurrency" });
 		const { crowds, learnedPaces } = await store.snapshot();
 		expect([crowds["a/1"].limit, learnedPaces]).toEqual([1, {}]);
-	});
-
-	test.each([
-		[{ waitMs: 1000 }, 0],
-		[{}, 1.5],
-	])("on the rate, after a throttle with %j, has a tolerance of %d", async (traits, tolerance) => {
-		const { one, store } = machine();
-		await one.fail("rate_limit", traits);
-		expect((await store.snapshot()).learnedPaces["a/1"].tolerance).toBe(tolerance);
 	});
 
 	test("is forgotten, with its crowd, once the headers show room", async () => {

@@ -11,6 +11,7 @@ import {
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { amountUsd } from "../../src/config/money.ts";
 import "../../harness/sdk.ts";
 import published from "../../resilience.schema.json" with { type: "json" };
 import { Config } from "../../src/config/config.ts";
@@ -218,4 +219,18 @@ describe("saving", () => {
 		const { config } = home({ [USER]: '{"debug": false, "debug": false}' });
 		await expect(config.save(["debug"], true)).rejects.toThrow('sets "debug" more than once');
 	});
+});
+
+test.each([
+	[5, 5],
+	["5", 5],
+	["$5", 5],
+	[" $ 0.50 ", 0.5],
+	["5 USD", 5],
+	["$1,000", 1000],
+	[".5", 0.5],
+	[0, 0],
+	...["1,5", "0,500", "", "five", "-1", -1, null, true, "€5", "5k"].map((typed) => [typed, Number.NaN]),
+])("the limit %j is %d dollars", (typed, usd) => {
+	expect(amountUsd(typed)).toBe(usd);
 });

@@ -62,7 +62,7 @@ describe("cooldowns", () => {
 	test("a good reply to an older request does not end a newer one", () => {
 		const health = cooled(failure("quota"), 100);
 		expect(reopen(health, A, 99)).toBe(health);
-		expect(reopen(health, A, 100)).toEqual(HEALTHY);
+		expect(reopen(health, A, 100).cooldowns).toEqual({});
 	});
 
 	test("a stated wait is shortened only by another, in answer to a later request", () => {
@@ -76,9 +76,10 @@ describe("cooldowns", () => {
 
 	test("being offline undoes our guesses, and the user undoes what was stated too", () => {
 		const stated = cooled(failure("transient", { waitMs: 5000 }));
-		expect([forgive(cooled(failure("transient")), [A], 1), forgive(stated, [A], 1)]).toEqual([HEALTHY, stated]);
+		expect([forgive(cooled(failure("transient")), [A], 1).cooldowns, forgive(stated, [A], 1)]).toEqual([{}, stated]);
 		const rows = { "a/1": { sinceMs: 0 } };
-		expect(forget({ ...stated, crowds: rows, outages: rows, learnedPaces: rows }, A)).toEqual(HEALTHY);
+		const forgotten = forget({ ...stated, crowds: rows, outages: rows, learnedPaces: rows }, A, 1);
+		expect({ ...forgotten, reopened: {} }).toEqual(HEALTHY);
 	});
 });
 

@@ -1,95 +1,67 @@
 import { describe, expect, test } from "vitest";
 import { DEFAULT_LIMITS } from "../../harness/simulation.ts";
-import { afterDeparture, currentGapMs, slowDown, speedUp, TUNING } from "../../src/core/health/learned-pace.ts";
+import { afterDeparture, currentGapMs, slowDown, speedUp } from "../../src/core/health/learned-pace.ts";
 import { admit, keepDistance, TICKET_LEASE_MS } from "../../src/core/health/queue.ts";
 import { HEALTHY } from "../../src/core/health/state.ts";
 import { MINUTE } from "./support.ts";
 
 const backoff = DEFAULT_LIMITS.rateLimitBackoff;
 const throttle = (pace, nowMs, fields) =>
-	slowDown(pace, { sentAtMs: nowMs, nowMs, statesWait: false, failedProbes: 0, backoff, ...fields }, TUNING);
+	slowDown(pace, { sentAtMs: nowMs, nowMs, statesWait: false, backoff, ...fields });
 const replies = (pace, count, sentAtMs, fields) =>
-	Array.from({ length: count }).reduce((rest) => rest && speedUp(rest, { sentAtMs, backoff, ...fields }, TUNING), pace);
-const gapMs = (pace) => pace && Math.round(currentGapMs(pace, TUNING));
+	Array.from({ length: count }).reduce(
+		(rest) => rest && speedUp(afterDeparture(rest, sentAtMs), { sentAtMs, backoff, ...fields }),
+		pace,
+	);
 
-const tolerant = throttle(undefined, 0);
-const paced = throttle(throttle(tolerant, 0), 0);
-const confirmed = afterDeparture(paced, 2000, true, TUNING);
+/** Throttles every request until pacing begins. */
+function shut(pace, nowMs = 0) {
+	const next = throttle(pace, nowMs);
+	return next.tolerance > 0 ? shut(next, nowMs) : next;
+}
+const paced = shut(undefined);
 
 describe("a learned pace", () => {
-	test("begins at the third throttle, with a pause", () => {
-		expect([tolerant, throttle(tolerant, 0), paced].map(gapMs)).toEqual([0, 0, 600]);
-		expect([tolerant.nextAtMs, paced.nextAtMs]).toEqual([0, 2000]);
-	});
-
-	test("begins at once with a stated wait, which is the only pause, or a limit that stays shut", () => {
-		for (const before of [undefined, tolerant]) {
-			expect(throttle(before, 5, { statesWait: true })).toMatchObject({ gapMs: 600, tolerance: 0, nextAtMs: 5 });
+	test("holds nobody back at one throttle, or while most requests pass, and is then forgotten", () => {
+		let pace = throttle(undefined, 0);
+		for (let nowMs = 1000; nowMs < 60_000; nowMs += 1000) {
+			expect(currentGapMs(pace)).toBe(0);
+			pace = throttle(replies(pace, 3, nowMs), nowMs);
 		}
-		expect([2, 3].map((failedProbes) => gapMs(throttle(tolerant, 0, { failedProbes })))).toEqual([0, 600]);
+		expect(replies(pace, 100, 60_000)).toBeUndefined();
 	});
 
-	test("does not begin while most requests pass, and is then forgotten", () => {
-		let pace = tolerant;
-		for (let nowMs = 1; nowMs < 100; nowMs++) {
-			pace = afterDeparture(pace, nowMs, true, TUNING);
-			if (nowMs % 3 === 0) pace = throttle(pace, nowMs);
-		}
-		expect([gapMs(pace), gapMs(replies(pace, 29, 100)), replies(pace, 30, 100)]).toEqual([0, 0, undefined]);
+	test("pauses everyone while the limit stays shut, without doubling", () => {
+		const again = throttle(paced, paced.resumeAtMs);
+		expect([paced.resumeAtMs, again.resumeAtMs - again.sinceMs]).toEqual([backoff.baseMs, backoff.baseMs]);
+		expect(throttle(paced, 100, { sentAtMs: 0 })).toBe(paced);
 	});
 
-	test("is not begun or widened by requests that were sent before it", () => {
-		const early = (pace) => throttle(pace, 9, { sentAtMs: -1 });
-		expect([early(tolerant), early(early(early(tolerant)))].map(({ tolerance }) => tolerance)).toEqual([1, 0.5]);
-		expect(throttle(paced, 500)).toMatchObject({ gapMs: 600, nextAtMs: 2500, confirmed: true });
-		expect(replies(paced, 1, -1)).toBe(paced);
+	test("widens at a throttle after a good run, and narrows with each request until it ends", () => {
+		const run = replies(paced, 10, 3000);
+		expect(currentGapMs(run)).toBeLessThan(currentGapMs(paced));
+		expect(currentGapMs(throttle(run, 9000))).toBeGreaterThan(currentGapMs(run));
+		expect(replies(run, 500, 9000)).toBeUndefined();
 	});
 
-	test("widens while nothing passes, up to the backoff's cap, and good replies end it", () => {
-		let pace = throttle(paced, 2000);
-		expect(pace).toMatchObject({ gapMs: 690, strikes: 2, confirmed: false });
-		for (let strike = 1; strike < 100; strike++) pace = throttle(pace, strike * MINUTE);
-		expect(pace).toMatchObject({ gapMs: MINUTE, confirmed: true });
-		expect([100, 200].map((count) => replies(pace, count, 200 * MINUTE) === undefined)).toEqual([false, true]);
+	test("tests full speed where pacing hardly helps", () => {
+		expect(currentGapMs(throttle(replies(paced, 2, 3000), 4000))).toBe(0);
 	});
 
-	test("is given up quickly by a lone worker, and slowly by a fleet", () => {
-		expect([gapMs(afterDeparture(paced, 2000, false, TUNING)), gapMs(confirmed), confirmed.nextAtMs | 0]).toEqual([
-			298, 591, 2600,
-		]);
-		expect([3, 4].map((count) => replies(paced, count, 2000) === undefined)).toEqual([false, true]);
-		expect(gapMs(throttle(replies(paced, 2, 2000), 9000))).toBe(600);
-	});
-
-	test("widens by half at a throttle after a good run, and everyone pauses", () => {
-		const pace = throttle(replies(confirmed, 10, 2000), 9000);
-		expect([gapMs(pace), pace.nextAtMs | 0, pace.provenGapMs]).toEqual([752, 10_127, 1000]);
-	});
-
-	test("is let go, once, where it hardly helps", () => {
-		const tested = throttle(replies(confirmed, 3, 2000), 9000);
-		expect(tested).toMatchObject({ tolerance: 3, tested: true, nextAtMs: 9000 });
-		const resumed = throttle(throttle(throttle(tested, 9000), 9000), 9000);
-		expect([gapMs(resumed), gapMs(throttle(replies(resumed, 3, 11_000), 20_000))]).toEqual([858, 1227]);
-	});
-
-	test("stops when a throttle comes at a slower pace than has been sustained", () => {
-		const pace = throttle({ ...replies(confirmed, 10, 2000), provenGapMs: 400 }, 9000);
-		expect([gapMs(pace), pace.tolerance]).toEqual([0, TUNING.maxTolerance]);
+	test("takes a limit that stays shut for long for a window, and waits most of that time when it shuts again", () => {
+		const open = replies(throttle(paced, 50_000), 40, 60_000);
+		expect(currentGapMs(open)).toBeLessThan(100);
+		const pauseMs = throttle(open, 65_000).resumeAtMs - 65_000;
+		expect([pauseMs > 25_000, pauseMs <= 50_000]).toEqual([true, true]);
 	});
 
 	test("follows the provider's headers where they give a budget", () => {
-		expect(replies(tolerant, 1, 10, { affordableGapMs: 3000 })).toMatchObject({
-			gapMs: 3000,
-			nextAtMs: 3010,
-			tolerance: 0,
-			confirmed: true,
-		});
-		expect(replies(paced, 1, 10, { affordableGapMs: 0 })).toBeUndefined();
+		expect(currentGapMs(replies(paced, 1, 3000, { affordableGapMs: 5000 }))).toBe(5000);
+		expect(replies(paced, 1, 3000, { affordableGapMs: 0 })).toBeUndefined();
 	});
 
 	test("ends its pause when a request that the user hurried is answered", () => {
-		expect([100, 2000].map((sentAtMs) => replies(paced, 1, sentAtMs).nextAtMs | 0)).toEqual([397, 2000]);
+		expect(speedUp(paced, { sentAtMs: 500, backoff }).nextAtMs).toBe(500);
 	});
 });
 
@@ -108,7 +80,7 @@ describe("the queue", () => {
 				pollMs: 200,
 				...fields,
 			};
-			const admission = admit(health, applicant, nowMs, TUNING);
+			const admission = admit(health, applicant, nowMs);
 			health = admission.health;
 			return admission.wait
 				? `${admission.wait.cause} ${admission.wait.untilMs}, ask at ${admission.wait.checkAtMs}`

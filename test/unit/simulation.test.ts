@@ -1,17 +1,21 @@
 import { expect, test } from "vitest";
-import { LIMITS, NO_PACING, runFleet } from "../../harness/fleets.ts";
+import { LIMITS, poolTail, runFleet, runUnpaced } from "../../harness/fleets.ts";
 import { ourRecovery, outageLengthsMs } from "../../harness/outages.ts";
 import { DEFAULT_LIMITS as limits, seededRandom, simulate } from "../../harness/simulation.ts";
 import { failure, MINUTE } from "./support.ts";
 
 const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
 
-test.each(LIMITS.filter((limit) => limit.floorMs(1000) > 0))("16 workers learn $name", async (limit) => {
-	const { allFinished, slowdown, waste } = await runFleet(limit, 16, 1);
-	expect(allFinished).toBe(true);
-	expect(slowdown).toBeLessThan(2.5);
-	expect(waste).toBeLessThan(0.6);
-});
+test.each(LIMITS)(
+	"on $name, 6 workers take little longer than with pi's own backoff, and waste less than they use",
+	async (limit) => {
+		const seeds = [1, 2, 3];
+		const runs = await Promise.all(seeds.map((seed) => runFleet(limit, 6, seed)));
+		expect(runs.filter(({ allFinished, waste }) => !allFinished || waste > 1)).toEqual([]);
+		const pis = seeds.map((seed) => runUnpaced(limit, 6, seed).slowdown);
+		expect(mean(runs.map(({ slowdown }) => slowdown)) / mean(pis)).toBeLessThan(1.15);
+	},
+);
 
 test("six quick workers learn a small window in a few rejections, though it first looks like a crowd", async () => {
 	let rejections = 0;
@@ -31,13 +35,28 @@ test("six quick workers learn a small window in a few rejections, though it firs
 	expect(rejections / 20).toBeLessThan(7.5);
 });
 
-test.each([1, 6, 64])("against a pool that rejects at random, %i workers lose little by pacing", async (workers) => {
-	const [ours, without] = [
-		await runFleet(LIMITS.at(-1), workers, 1),
-		await runFleet(LIMITS.at(-1), workers, 1, NO_PACING),
-	];
-	expect(ours.slowdown / without.slowdown).toBeLessThan(1.5);
+test("a pool that rejects at random never ratchets the pace up", async () => {
+	expect(await poolTail(100)).toBeLessThan(2);
 });
+
+test.each([undefined, 1000])(
+	"one stray throttle, stating %s ms, delays only the request that met it",
+	async (waitMs) => {
+		for (let seed = 1; seed <= 20; seed++) {
+			let count = 0;
+			const models = { "a/1": () => (++count === 4 + seed ? failure("rate_limit", { waitMs }) : undefined) };
+			const { endMs } = await simulate({
+				models,
+				workers: 4,
+				repliesEach: 12,
+				workMs: () => 250,
+				limits,
+				random: seededRandom(seed),
+			});
+			expect(endMs).toBeLessThan(12 * 250 + (waitMs ?? 2250) + 300);
+		}
+	},
+);
 
 test.each([
 	["transient", 1.2, 12],

@@ -4,7 +4,7 @@ type Headers = Record<string, string>;
 
 /** One limit, as the response's headers describe it. */
 export interface HeaderBudget {
-	unit: "requests" | "tokens" | "output tokens";
+	unit: "requests" | "tokens" | "uncached tokens" | "output tokens";
 	remaining: number;
 	resetMs: number;
 }
@@ -48,7 +48,13 @@ export function headerBudgets(headers: Headers, nowMs: number): HeaderBudget[] {
 	const add = (name: string, remaining: string | undefined, reset: string | undefined): void => {
 		const resetMs = msUntil(reset, fromMs);
 		if (!PLAIN_NUMBER.test(remaining ?? "") || !(resetMs > 0)) return;
-		const unit = /output.token/.test(name) ? "output tokens" : name.includes("token") ? "tokens" : "requests";
+		// Anthropic does not count what is read from its cache.
+		const tokens = /output.token/.test(name)
+			? "output tokens"
+			: name.startsWith("anthropic-")
+				? "uncached tokens"
+				: "tokens";
+		const unit = name.includes("token") ? tokens : "requests";
 		budgets.push({ unit, remaining: Number(remaining), resetMs });
 	};
 	for (const [name, value] of Object.entries(headers)) {
@@ -66,10 +72,15 @@ export function headerBudgets(headers: Headers, nowMs: number): HeaderBudget[] {
 /** The gap at which requests of this size fit what is left of the short budgets, if the headers describe any. */
 export function affordableGapMs(
 	headers: Headers,
-	usage: { output: number; totalTokens: number },
+	usage: { output: number; totalTokens: number; cacheRead?: number },
 	nowMs: number,
 ): number | undefined {
-	const cost = { requests: 1, tokens: usage.totalTokens, "output tokens": usage.output };
+	const cost = {
+		requests: 1,
+		tokens: usage.totalTokens,
+		"uncached tokens": usage.totalTokens - (usage.cacheRead ?? 0),
+		"output tokens": usage.output,
+	};
 	const gapsMs = headerBudgets(headers, nowMs).map(({ unit, remaining, resetMs }) => {
 		const requestsLeft = remaining / Math.max(1, cost[unit]);
 		return resetMs > LONGEST_PACED_RESET_MS || requestsLeft >= AMPLE_REQUESTS ? 0 : resetMs / (requestsLeft + 1);

@@ -6,6 +6,8 @@ const FIRST_COOLDOWN_MS = 30_000;
 export const PROBE_INTERVAL_MS = 30 * 60_000;
 /** When a cooldown longer than this ends, one process probes while the others wait for the lease. */
 const LONG_COOLDOWN_MS = 2 * 60_000;
+/** A server's times come to us shifted by up to this. */
+const CLOCK_STEP_MS = 200;
 const PROBE_LEASE_MS = 60_000;
 
 export interface Setback {
@@ -18,14 +20,32 @@ export interface Setback {
 	atLeastMs?: number;
 }
 
+/** The keys that a target's cooldowns may have. A second credential's row has its fingerprint after the key. */
+function keysOf(target: Target): string[] {
+	const plain = [...new Set([keyOf(target), accountKeyOf(target), nameOf(target)])];
+	return target.credential ? plain.flatMap((key) => [key, `${key}#${target.credential}`]) : plain;
+}
+
+function isAnothers({ credential }: Cooldown, own: string | undefined): boolean {
+	return credential !== undefined && own !== undefined && credential !== own;
+}
+
 /** The rows about a target. An outage is kept under the model's plain name, and closes it for every account. */
 function rowsOf(health: Health, target: Target): [key: string, cooldown: Cooldown][] {
-	return [...new Set([keyOf(target), accountKeyOf(target), nameOf(target)])].flatMap((key) => {
+	return keysOf(target).flatMap((key) => {
 		const cooldown = health.cooldowns[key];
-		const isAnotherAccounts =
-			key !== keyOf(target) && key === nameOf(target) && cooldown && isAboutAccount(cooldown.cause);
-		return cooldown && !isAnotherAccounts ? [[key, cooldown]] : [];
+		if (!cooldown || isAnothers(cooldown, target.credential)) return [];
+		const isAnotherAccounts = key !== keyOf(target) && key === nameOf(target) && isAboutAccount(cooldown.cause);
+		return isAnotherAccounts ? [] : [[key, cooldown]];
 	});
+}
+
+/** Whether it takes the target's credential to tell which cooldowns bind it. */
+export function dependsOnCredential({ cooldowns }: Health, target: Target): boolean {
+	const keys = [keyOf(target), accountKeyOf(target)];
+	return Object.entries(cooldowns).some(
+		([key, { credential }]) => credential && keys.includes(key.replace(`#${credential}`, "")),
+	);
 }
 
 function guessMs(strikes: number): number {
@@ -37,8 +57,26 @@ export function cooldownOf(health: Health, target: Target, nowMs: number): Coold
 	return rowsOf(health, target).find(([, { probeAtMs }]) => nowMs < probeAtMs)?.[1];
 }
 
-export function hasCooldownRow(health: Health, target: Target): boolean {
-	return rowsOf(health, target).length > 0;
+/** Whether somebody has had a good reply from the target since then. */
+export function hasReopened(health: Health, target: Target, sinceMs: number): boolean {
+	return (
+		rowsOf(health, target).length === 0 &&
+		keysOf(target).some((key) => Number(health.reopened[key]?.sinceMs) >= sinceMs)
+	);
+}
+
+/** Puts back the cooldowns that a process has seen and the store has lost. */
+export function withRemembered(health: Health, seen: Health["cooldowns"], nowMs: number): Health {
+	return Object.entries(seen).reduce((rest, [key, cooldown]) => {
+		const { sinceMs, probeAtMs } = cooldown;
+		const newsMs = Math.max(
+			rest.cooldowns[key]?.sinceMs ?? Number.NEGATIVE_INFINITY,
+			rest.reopened[key]?.sinceMs ?? Number.NEGATIVE_INFINITY,
+		);
+		// One that began after now is from before the clock was set back.
+		const isLost = sinceMs <= nowMs && nowMs < probeAtMs && newsMs < sinceMs - CLOCK_STEP_MS;
+		return isLost ? withRow(rest, "cooldowns", key, cooldown) : rest;
+	}, health);
 }
 
 /** Only a short wait that the provider stated holds a request back. Anything else just steers. */
@@ -47,9 +85,13 @@ export function mustWaitOut({ stated, cause }: Pick<Cooldown, "stated" | "cause"
 }
 
 export function coolDown(health: Health, setback: Setback): Health {
-	const { target, failure, sentAtMs, nowMs, credential, atLeastMs = 0 } = setback;
+	const { target, failure, sentAtMs, nowMs, atLeastMs = 0 } = setback;
+	const credential = isAboutAccount(failure.class) ? (setback.credential ?? target.credential) : undefined;
 	const modelKey = isAboutAccount(failure.class) ? keyOf(target) : nameOf(target);
-	const key = failure.trait === "key_rejected" ? accountKeyOf(target) : modelKey;
+	const plainKey = failure.trait === "key_rejected" ? accountKeyOf(target) : modelKey;
+	const holder = health.cooldowns[plainKey];
+	const isTaken = (holder && isAnothers(holder, credential)) || `${plainKey}#${credential}` in health.cooldowns;
+	const key = isTaken ? `${plainKey}#${credential}` : plainKey;
 	const earlier = health.cooldowns[key];
 	const stated = failure.waitMs !== undefined;
 	// A stated wait is shortened only by another, in answer to a request that was sent after it.
@@ -69,7 +111,10 @@ export function coolDown(health: Health, setback: Setback): Health {
 export function reopen(health: Health, target: Target, knownAtMs: number): Health {
 	return rowsOf(health, target)
 		.filter(([, { sinceMs }]) => sinceMs <= knownAtMs)
-		.reduce((rest, [key]) => withRow(rest, "cooldowns", key, undefined), health);
+		.reduce((rest, [key, { probeAtMs }]) => {
+			const mark = { sinceMs: knownAtMs, untilMs: Math.max(probeAtMs, knownAtMs + PROBE_LEASE_MS) };
+			return withRow(withRow(rest, "cooldowns", key, undefined), "reopened", key, mark);
+		}, health);
 }
 
 /** Takes the probe of a long cooldown that is due, which closes the target to the others again. Else no change. */

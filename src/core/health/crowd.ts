@@ -7,6 +7,9 @@ const CLEAR_OVERLAP_MS = 200;
 /** After so many good replies, one more request at a time is tried. */
 const REPLIES_PER_RAISE = 40;
 
+/** So many throttles, and one for each request of the supposed limit, may all be strays. */
+const STRAYS = 4;
+
 export interface CrowdedThrottle {
 	sentAtMs: number;
 	nowMs: number;
@@ -18,12 +21,21 @@ export interface CrowdedThrottle {
 
 export function crowdAfterThrottle(crowd: Crowd | undefined, throttle: CrowdedThrottle): Crowd {
 	const { sentAtMs, nowMs, others, isNamed } = throttle;
-	const first = { sinceMs: nowMs, seenAtMs: nowMs, limit: Number(isNamed), served: 0, successes: 0, refuted: false };
+	const first = {
+		sinceMs: nowMs,
+		seenAtMs: nowMs,
+		limit: Number(isNamed),
+		served: 0,
+		successes: 0,
+		refuted: false,
+		unnamed: isNamed ? undefined : 1,
+	};
 	if (!crowd) return first;
 	const seen = { ...crowd, seenAtMs: nowMs, successes: 0 };
 	// Requests are counted only from the first throttle on, so earlier ones may be under way unseen.
 	if (sentAtMs < crowd.sinceMs) return seen;
-	if (isNamed) return { ...seen, limit: Math.max(1, others), refuted: false };
+	if (isNamed) return { ...seen, limit: Math.max(1, others), refuted: false, unnamed: undefined };
+	if (crowd.unnamed) seen.unnamed = crowd.unnamed + 1;
 	if (crowd.refuted || others < crowd.served) return { ...seen, limit: 0, refuted: true };
 	return crowd.limit > 0 ? { ...seen, limit: Math.max(1, others) } : seen;
 }
@@ -40,4 +52,9 @@ export function crowdAfterReply(crowd: Crowd, reply: { sentAtMs: number; nowMs: 
 	const seen = { ...crowd, seenAtMs: nowMs, served: Math.max(crowd.served, Math.min(crowd.limit, others + 1)) };
 	const successes = crowd.successes + 1;
 	return successes < REPLIES_PER_RAISE ? { ...seen, successes } : { ...seen, successes: 0, limit: crowd.limit + 1 };
+}
+
+/** 0 is no limit. */
+export function limitOf(crowd: Crowd | undefined): number {
+	return crowd && (crowd.unnamed ?? Number.POSITIVE_INFINITY) >= crowd.limit + STRAYS ? crowd.limit : 0;
 }

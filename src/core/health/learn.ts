@@ -1,10 +1,10 @@
 import type { PlanWindow } from "../failure/rate-headers.ts";
 import { type Backoff, backoffMs } from "../policy/backoff.ts";
-import { accountKeyOf, keyOf, type Target } from "../target.ts";
+import { accountKeyOf, type Target } from "../target.ts";
 import { coolDown, cooldownOf, reopen, type Setback } from "./cooldown.ts";
-import { crowdAfterReply, crowdAfterThrottle } from "./crowd.ts";
-import { type Success, slowDown, speedUp, type Tuning } from "./learned-pace.ts";
-import { type Health, withRow } from "./state.ts";
+import { crowdAfterReply, crowdAfterThrottle, limitOf } from "./crowd.ts";
+import { type Success, slowDown, speedUp } from "./learned-pace.ts";
+import { type Health, laneOf, withRow } from "./state.ts";
 
 /** A probe that is this late has nobody waiting for it any more. */
 const ABANDONED_PROBE_MS = 60_000;
@@ -29,9 +29,9 @@ export interface ReplyReport extends Success {
 }
 
 /** What a failure tells other requests and other processes. Returns `health` itself if nothing. */
-export function learnFromFailure(before: Health, report: FailureReport, tuning: Tuning): Health {
+export function learnFromFailure(before: Health, report: FailureReport): Health {
 	const { target, failure, sentAtMs, nowMs, others, paceBackoff, probe } = report;
-	const key = keyOf(target);
+	const key = laneOf(before, target);
 	let health = withPlanWindow(report.cools ? coolDown(before, report) : before, report);
 	const outage = health.outages[key];
 	const isLive = outage !== undefined && sentAtMs < outage.nextAtMs + ABANDONED_PROBE_MS;
@@ -43,29 +43,26 @@ export function learnFromFailure(before: Health, report: FailureReport, tuning: 
 	if (failure.class !== "rate_limit") return health;
 	const isNamed = failure.trait === "concurrency";
 	health = withRow(health, "crowds", key, crowdAfterThrottle(health.crowds[key], { sentAtMs, nowMs, others, isNamed }));
-	if (!paceBackoff || health.crowds[key]?.limit) return health;
+	if (!paceBackoff || limitOf(health.crowds[key])) return health;
 	const throttle = {
 		sentAtMs,
 		nowMs,
 		statesWait: failure.waitMs !== undefined,
-		failedProbes: health.outages[key]?.strikes ?? 0,
 		backoff: paceBackoff,
 	};
-	return withRow(health, "learnedPaces", key, slowDown(health.learnedPaces[key], throttle, tuning));
+	return withRow(health, "learnedPaces", key, slowDown(health.learnedPaces[key], throttle));
 }
 
-export function learnFromReply(before: Health, report: ReplyReport, tuning: Tuning): Health {
+export function learnFromReply(before: Health, report: ReplyReport): Health {
 	const { target, sentAtMs } = report;
-	const key = keyOf(target);
+	const key = laneOf(before, target);
 	const { [key]: outage } = before.outages;
 	const { [key]: crowd } = before.crowds;
 	const { [key]: pace } = before.learnedPaces;
 	const nextCrowd = crowd && crowdAfterReply(crowd, report);
-	// A crowd explains the throttles so far, so no probe is called for. The pace is kept, in case it does not.
+	// A crowd explains the throttles so far, so no probe is called for.
 	const isExplained = crowd?.limit === 0 && (nextCrowd?.limit ?? 0) > 0;
-	const keptPace =
-		isExplained && pace?.tolerance ? { ...pace, tolerance: Math.max(pace.tolerance, tuning.firstTolerance) } : pace;
-	const nextPace = nextCrowd?.limit ? keptPace : pace && speedUp(pace, report, tuning);
+	const nextPace = pace && speedUp(pace, report);
 	let health = reopen(before, target, sentAtMs);
 	if (outage && (outage.sinceMs <= sentAtMs || isExplained)) health = withRow(health, "outages", key, undefined);
 	health = withRow(health, "learnedPaces", key, nextPace);
@@ -85,8 +82,8 @@ export function forgive(health: Health, targets: readonly Target[], nowMs: numbe
 }
 
 /** The user knows better. */
-export function forget(health: Health, target: Target): Health {
+export function forget(health: Health, target: Target, nowMs: number): Health {
 	const tables = ["learnedPaces", "crowds", "outages"] as const;
-	const reopened = reopen(health, target, Number.POSITIVE_INFINITY);
-	return tables.reduce((rest, table) => withRow(rest, table, keyOf(target), undefined), reopened);
+	const reopened = reopen(health, target, nowMs);
+	return tables.reduce((rest, table) => withRow(rest, table, laneOf(health, target), undefined), reopened);
 }

@@ -1,49 +1,32 @@
-import { type Backoff, backoffMs } from "../policy/backoff.ts";
+// The pace that a fleet learns from its throttles, by five rules:
+// 1. Throttles are put up with while they are under half of the requests.
+// 2. While the limit stays shut, everyone pauses together.
+// 3. A throttle after accepted requests widens the gap between requests, and each request narrows it.
+// 4. Full speed is tested again after a short first run, and whenever the gap has doubled.
+// 5. A limit that stays shut for long is a window. It is used in bursts, with a pause nearly as long as the last.
+import type { Backoff } from "../policy/backoff.ts";
 import type { LearnedPace } from "./state.ts";
 
-export interface Tuning {
-	/** How many throttles, net of the requests sent, are put up with before anything is paced. */
-	firstTolerance: number;
-	/** How many are put up with at most, as when pacing has proved useless. */
-	maxTolerance: number;
-	/** A throttle after this few good replies at a learned pace casts doubt on the pace. */
-	shortRun: number;
-	/** So many failed probes show a limit that is shut, whatever was put up with before. */
-	shutProbes: number;
-	/** The first gap, as a share of the backoff's base. */
-	firstGap: number;
-	/** What a throttle multiplies the gap by after good replies, and after none. */
-	growth: number;
-	repeatGrowth: number;
-	/** How many gaps everyone pauses for after a throttle that follows good replies. */
-	pauseGaps: number;
-	/** The share of the gap that each request takes off, and how much more each one in a row takes. */
-	easing: number;
-	easingRamp: number;
-}
-
-/** `npm run tune` shows how these compare with their neighbours. */
-export const TUNING: Tuning = {
-	firstTolerance: 1.5,
-	maxTolerance: 6,
-	shortRun: 3,
-	shutProbes: 3,
-	firstGap: 0.3,
-	growth: 1.5,
-	repeatGrowth: 1.15,
-	pauseGaps: 1.5,
-	easing: 0.015,
-	easingRamp: 0.0003,
-};
-
-/** A lone worker's own backoff serves it better than pacing, unless the limit stays shut through several tries. */
-const CONFIRMING_STRIKES = 4;
-const UNCONFIRMED_EASING = 0.7;
-const NEGLIGIBLE_GAP_MS = 50;
-/** So many throttles in a row are a window that has filled, and what seemed sustained was only its first burst. */
-const OUTAGE_STRIKES = 3;
-/** Throttles are put up with for as long as they are fewer than this share of the requests. */
+/** Each request adds this to the tolerance, and each throttle takes 1 off. */
 const TOLERATED_SHARE = 0.5;
+const FIRST_TOLERANCE = 1.5;
+const TEST_TOLERANCE = 3;
+const MAX_TOLERANCE = 6;
+/** Requests that leave together are all counted until their throttles have had time to come. */
+const HERD_MS = 200;
+/** In shares of the backoff's base. */
+const FIRST_GAP = 0.3;
+const SHUT = 1.5;
+const WINDOW = 3;
+const WIDENING = 1.3;
+/** The share of the gap that a request takes off, for each one before it in the run. */
+const EASING = 0.0003;
+/** A window is first asked again after this share of the time that it was shut before. */
+const WINDOW_SHARE = 0.8;
+const SHORT_RUN = 3;
+const SHORTEST_GAP_MS = 50;
+/** A shut limit is asked again after this share of the time that it has been shut. */
+const PROBE_SHARE = 0.12;
 /** After so many good replies in a row, a target that is not being paced is forgotten. */
 const CALM_REPLIES = 30;
 
@@ -52,8 +35,6 @@ export interface Throttle {
 	nowMs: number;
 	/** The wait itself is a cooldown, and no part of the pace. */
 	statesWait: boolean;
-	/** Tries in a row, each after a backoff, between which nobody got a reply. */
-	failedProbes: number;
 	backoff: Backoff;
 }
 
@@ -64,101 +45,85 @@ export interface Success {
 	affordableGapMs?: number;
 }
 
-/** The gap after `count` requests with no throttle. */
-function easedGapMs(pace: LearnedPace, count: number, { easing, easingRamp }: Tuning): number {
-	return pace.gapMs * Math.exp(-count * (pace.confirmed ? easing + easingRamp * count : UNCONFIRMED_EASING));
-}
-
-function pause(nowMs: number, pauseMs: number): Pick<LearnedPace, "sinceMs" | "resumeAtMs" | "nextAtMs" | "booked"> {
-	return { sinceMs: nowMs, resumeAtMs: nowMs + pauseMs, nextAtMs: nowMs + pauseMs, booked: 0 };
-}
-
-export function slowDown(pace: LearnedPace | undefined, throttle: Throttle, tuning: Tuning): LearnedPace {
-	const { sentAtMs, nowMs, statesWait } = throttle;
+export function slowDown(pace: LearnedPace | undefined, throttle: Throttle): LearnedPace {
+	const { sentAtMs, nowMs, statesWait, backoff } = throttle;
+	const { baseMs, capMs } = backoff;
 	if (!pace) {
-		const first = widened(undefined, throttle, tuning);
-		return statesWait ? first : { ...first, ...pause(nowMs, 0), tolerance: tuning.firstTolerance };
+		const times = { sinceMs: nowMs, nextAtMs: nowMs, resumeAtMs: nowMs, shutAtMs: nowMs };
+		return { ...times, gapMs: FIRST_GAP * baseMs, booked: 0, successes: 0, tolerance: FIRST_TOLERANCE };
 	}
+	const paused = (pauseMs: number, changes: Partial<LearnedPace>): LearnedPace => {
+		const resumeAtMs = nowMs + (statesWait ? 0 : Math.min(pauseMs, capMs));
+		return {
+			...pace,
+			sinceMs: nowMs,
+			resumeAtMs,
+			nextAtMs: resumeAtMs,
+			booked: 0,
+			successes: 0,
+			tolerance: 0,
+			...changes,
+		};
+	};
+	const run = Math.max(pace.successes, pace.booked - 1);
+	const shutAtMs = run > 0 ? nowMs : (pace.shutAtMs ?? nowMs);
+	const shutMs = nowMs - shutAtMs;
 	if (pace.tolerance > 0) {
 		// Of the requests from before the count began we hear only the throttles, so those alone start no pacing.
-		const tolerance =
-			sentAtMs >= pace.sinceMs
-				? pace.tolerance - 1
-				: Math.max(pace.tolerance - (1 - TOLERATED_SHARE), Math.min(pace.tolerance, TOLERATED_SHARE));
-		if (tolerance > 0 && !statesWait && throttle.failedProbes < tuning.shutProbes)
-			return { ...pace, tolerance, successes: 0 };
-		const { gapMs, confirmed, tested } = pace;
-		return { ...widened(undefined, throttle, tuning), gapMs, confirmed, tested };
+		const spared = Math.max(pace.tolerance - TOLERATED_SHARE, Math.min(pace.tolerance, TOLERATED_SHARE));
+		const tolerance = sentAtMs >= pace.sinceMs ? pace.tolerance - 1 : spared;
+		return tolerance > 0 && shutMs < SHUT * baseMs
+			? { ...pace, tolerance, successes: 0, shutAtMs }
+			: paused(baseMs, { shutAtMs });
 	}
-	// It was sent before the pause began, so it says nothing about the new pace. Providers count it all the same.
-	if (sentAtMs < pace.resumeAtMs) {
-		return { ...pace, ...pause(Math.max(nowMs, pace.sinceMs), pace.resumeAtMs - pace.sinceMs), confirmed: true };
+	// It left before the pause began, so it says nothing new.
+	if (sentAtMs < pace.resumeAtMs) return pace;
+	if (run === 0) {
+		const window = shutMs >= WINDOW * baseMs && { windowMs: shutMs, gapMs: SHORTEST_GAP_MS };
+		return paused(Math.max(baseMs, PROBE_SHARE * shutMs), { shutAtMs, ...window });
 	}
-	return widened(pace, throttle, tuning);
+	if (pace.windowMs && pace.windowMs >= SHUT * baseMs) {
+		// If it opens at the first try, it may have been open sooner. After a short run it may be no window at all.
+		return paused(pace.windowMs * WINDOW_SHARE, {
+			shutAtMs,
+			windowMs: pace.windowMs * (run > SHORT_RUN ? WINDOW_SHARE : 0.5),
+		});
+	}
+	const gapMs = Math.min(capMs, pace.windowMs ? FIRST_GAP * baseMs : currentGapMs(pace) * WIDENING);
+	const widened = { shutAtMs, gapMs, windowMs: undefined };
+	const isTestDue =
+		pace.testedGapMs === undefined ? run <= SHORT_RUN || gapMs > 2 * FIRST_GAP * baseMs : gapMs > 2 * pace.testedGapMs;
+	if (isTestDue && !statesWait) return paused(0, { ...widened, testedGapMs: gapMs, tolerance: TEST_TOLERANCE });
+	return paused(Math.min(baseMs, WIDENING * gapMs), widened);
 }
 
-/** The pace after a throttle at its current gap, or after the first that counts. */
-function widened(pace: LearnedPace | undefined, throttle: Throttle, tuning: Tuning): LearnedPace {
-	const { sentAtMs, nowMs, statesWait, backoff } = throttle;
-	const repeated = pace?.successes === 0;
-	const strikes = repeated ? pace.strikes + 1 : 1;
-	const fullPauseMs = statesWait ? 0 : backoffMs(backoff, strikes);
-	const fresh: LearnedPace = {
-		...pause(nowMs, fullPauseMs),
-		gapMs: Math.min(backoff.baseMs * tuning.firstGap, backoff.capMs),
-		provenGapMs: backoff.capMs,
-		confirmed: pace?.confirmed === true || strikes >= CONFIRMING_STRIKES,
-		strikes,
-		successes: 0,
-		tolerance: 0,
-		tested: pace?.tested,
-	};
-	if (!pace || !(pace.confirmed || repeated)) return fresh;
-	const currentMs = easedGapMs(pace, pace.successes, tuning);
-	const gapMs = Math.min(currentMs * (repeated ? tuning.repeatGrowth : tuning.growth), backoff.capMs);
-	if (repeated) return { ...fresh, gapMs, provenGapMs: (strikes < OUTAGE_STRIKES ? pace : fresh).provenGapMs };
-	// Slowing down has not helped much so far. If full speed is no worse, it stays; if it is, pacing soon returns.
-	if (!pace.tested && !statesWait && pace.successes <= tuning.shortRun) {
-		return { ...fresh, ...pause(nowMs, 0), gapMs, tolerance: tuning.maxTolerance / 2, tested: true };
-	}
-	// A limit would not turn us away at a slower pace than it has already sustained between two throttles.
-	if (currentMs > pace.provenGapMs) return { ...fresh, ...pause(nowMs, 0), tolerance: tuning.maxTolerance };
-	const provenGapMs = Math.min(pace.provenGapMs, (sentAtMs - pace.sinceMs) / Math.max(pace.successes - 1, 0.001));
-	return { ...fresh, ...pause(nowMs, Math.min(fullPauseMs, gapMs * tuning.pauseGaps)), gapMs, provenGapMs };
-}
-
-/** Counts a good reply, and ends the pacing once its gap no longer matters. */
-export function speedUp(pace: LearnedPace, success: Success, tuning: Tuning): LearnedPace | undefined {
-	const { sentAtMs, affordableGapMs, backoff } = success;
+/** Counts a good reply, and ends the pacing once it no longer matters. */
+export function speedUp(pace: LearnedPace, { sentAtMs, affordableGapMs, backoff }: Success): LearnedPace | undefined {
 	if (sentAtMs < pace.sinceMs) return pace;
-	const successes = pace.successes + 1;
-	if (affordableGapMs === undefined && pace.tolerance > 0) {
-		return successes < CALM_REPLIES ? { ...pace, successes } : undefined;
-	}
-	const gapMs = Math.min(affordableGapMs ?? easedGapMs(pace, successes, tuning), backoff.capMs);
-	if (gapMs < NEGLIGIBLE_GAP_MS) return undefined;
 	// A request that the user hurried through the pause has shown that it is over.
-	const open = sentAtMs < pace.resumeAtMs ? { ...pace, resumeAtMs: sentAtMs, nextAtMs: sentAtMs + gapMs } : pace;
-	if (affordableGapMs === undefined) return { ...open, successes };
-	// The headers replace our guess, so easing starts anew from them.
-	const nextAtMs = Math.max(open.nextAtMs, sentAtMs + gapMs);
-	return { ...open, gapMs, nextAtMs, booked: 0, successes: 1, confirmed: true, tolerance: 0 };
-}
-
-export function currentGapMs(pace: LearnedPace, tuning: Tuning): number {
-	return pace.tolerance > 0 ? 0 : easedGapMs(pace, pace.booked, tuning);
-}
-
-/** Counts a request that leaves now. Others waiting behind it show that a fleet shares the limit. */
-export function afterDeparture(pace: LearnedPace, nowMs: number, othersWait: boolean, tuning: Tuning): LearnedPace {
-	if (pace.tolerance > 0) {
-		return { ...pace, nextAtMs: nowMs, tolerance: Math.min(tuning.maxTolerance, pace.tolerance + TOLERATED_SHARE) };
+	const open = sentAtMs < pace.resumeAtMs ? { ...pace, resumeAtMs: sentAtMs, nextAtMs: sentAtMs } : pace;
+	const counted = { ...open, successes: pace.successes + 1 };
+	if (affordableGapMs !== undefined) {
+		// The headers replace our guess.
+		const gapMs = Math.min(affordableGapMs, backoff.capMs);
+		const nextAtMs = Math.max(open.nextAtMs, sentAtMs + gapMs);
+		return gapMs < SHORTEST_GAP_MS
+			? undefined
+			: { ...counted, gapMs, nextAtMs, booked: 0, tolerance: 0, windowMs: undefined };
 	}
-	const confirmed = pace.confirmed || othersWait;
-	return {
-		...pace,
-		confirmed,
-		booked: pace.booked + 1,
-		nextAtMs: nowMs + currentGapMs({ ...pace, confirmed }, tuning),
-	};
+	if (pace.tolerance > 0) return counted.successes < CALM_REPLIES ? counted : undefined;
+	const isOver = pace.windowMs ? sentAtMs - pace.resumeAtMs > 2 * backoff.capMs : currentGapMs(pace) < SHORTEST_GAP_MS;
+	return isOver ? undefined : counted;
+}
+
+export function currentGapMs({ gapMs, booked, tolerance }: LearnedPace): number {
+	return tolerance > 0 ? 0 : gapMs * Math.exp(-EASING * booked ** 2);
+}
+
+/** Counts a request that leaves now. */
+export function afterDeparture(pace: LearnedPace, nowMs: number): LearnedPace {
+	if (pace.tolerance === 0) return { ...pace, booked: pace.booked + 1, nextAtMs: nowMs + currentGapMs(pace) };
+	const excess = Math.max(0, pace.tolerance - MAX_TOLERANCE);
+	const faded = excess * (1 - Math.exp(Math.min(0, pace.nextAtMs - nowMs) / HERD_MS));
+	return { ...pace, nextAtMs: nowMs, tolerance: pace.tolerance - faded + TOLERATED_SHARE };
 }

@@ -1,7 +1,9 @@
 // The queue in which requests wait for their pace and for room. Nothing is booked ahead: a request takes its slot at
 // the moment that it leaves, so one that is cancelled or killed while it waits holds nobody up.
+
 import type { Wait } from "../step.ts";
-import { afterDeparture, currentGapMs, type Tuning } from "./learned-pace.ts";
+import { limitOf } from "./crowd.ts";
+import { afterDeparture, currentGapMs } from "./learned-pace.ts";
 import { type Health, type Ticket, withRow } from "./state.ts";
 
 export const TICKET_LEASE_MS = 4000;
@@ -34,7 +36,7 @@ export interface Admission {
 
 /** Whether anything limits the request. If not, it needs no ticket. */
 export function isLimited(health: Health, { key, stated }: Pick<Applicant, "key" | "stated">): boolean {
-	return stated.length > 0 || key in health.learnedPaces || (health.crowds[key]?.limit ?? 0) > 0;
+	return stated.length > 0 || key in health.learnedPaces || limitOf(health.crowds[key]) > 0;
 }
 
 export function othersUnderWay(health: Health, scope: string, ownId: string, nowMs: number): number {
@@ -61,28 +63,26 @@ function withStatedSlot(health: Health, scope: string, slotAtMs: number, gapMs: 
 		: health;
 }
 
-export function admit(health: Health, applicant: Applicant, nowMs: number, tuning: Tuning): Admission {
+export function admit(health: Health, applicant: Applicant, nowMs: number): Admission {
 	const { id, key, stated, guessEndsAtMs, longestGuessMs, pollMs } = applicant;
 	const own = health.tickets[id];
 	const sinceMs = own?.sinceMs ?? nowMs;
 	const waiting = liveTickets(health, id, nowMs).filter((ticket) => !ticket.isSent && ticket.key === key);
 	const ahead = waiting.filter((ticket) => ticket.sinceMs < sinceMs).length;
 
-	// A pace that has begun rests while a limit on concurrency explains the throttles.
-	const isResting = health.crowds[key]?.limit && health.learnedPaces[key]?.tolerance === 0;
-	const learned = isResting ? undefined : health.learnedPaces[key];
+	// The pace rests while a limit on concurrency explains the throttles.
+	const crowdLimit = limitOf(health.crowds[key]);
+	const learned = crowdLimit > 0 ? undefined : health.learnedPaces[key];
 	const isBelievable = learned !== undefined && learned.nextAtMs <= nowMs + longestGuessMs;
 	const slotsMs = [
 		...stated.map(({ scope, gapMs }) =>
 			gapMs > 0 ? Math.max(nowMs, statedSlotMs(health, scope, gapMs)) + ahead * gapMs : 0,
 		),
-		isBelievable
-			? Math.min(guessEndsAtMs, Math.max(nowMs, learned.nextAtMs) + ahead * currentGapMs(learned, tuning))
-			: 0,
+		isBelievable ? Math.min(guessEndsAtMs, Math.max(nowMs, learned.nextAtMs) + ahead * currentGapMs(learned)) : 0,
 	];
 	const untilMs = Math.max(nowMs, ...slotsMs);
 	const crowding = Math.max(
-		...[...stated, { scope: key, maxInFlight: health.crowds[key]?.limit || Number.POSITIVE_INFINITY }].map(
+		...[...stated, { scope: key, maxInFlight: crowdLimit || Number.POSITIVE_INFINITY }].map(
 			({ scope, maxInFlight }) => othersUnderWay(health, scope, id, nowMs) + ahead + 1 - maxInFlight,
 		),
 	);
@@ -105,7 +105,7 @@ export function admit(health: Health, applicant: Applicant, nowMs: number, tunin
 	let taken = withRow(health, "tickets", id, isCounted ? { ...ticket, isSent: true } : undefined);
 	for (const { scope, gapMs } of stated) taken = withStatedSlot(taken, scope, nowMs, gapMs, nowMs);
 	if (!learned) return { health: taken };
-	return { health: withRow(taken, "learnedPaces", key, afterDeparture(learned, nowMs, waiting.length > 0, tuning)) };
+	return { health: withRow(taken, "learnedPaces", key, afterDeparture(learned, nowMs)) };
 }
 
 /**

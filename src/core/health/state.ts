@@ -1,6 +1,8 @@
 // What pi processes tell each other. Every time is a Unix time in milliseconds, and `sinceMs` is when a row was set.
+
 import type { FailureClass } from "../failure/failure.ts";
 import type { PlanWindow } from "../failure/rate-headers.ts";
+import { keyOf, type Target } from "../target.ts";
 
 export interface Cooldown {
 	cause: FailureClass;
@@ -27,22 +29,21 @@ export interface StatedPace {
 /** The pace learned from a target's throttles. `sinceMs` is the latest throttle that changed it. */
 export interface LearnedPace {
 	sinceMs: number;
+	/** When the next request may leave, and when the latest pause ends. */
 	nextAtMs: number;
-	gapMs: number;
 	resumeAtMs: number;
-	/** Throttles in a row with no good reply between them. */
-	strikes: number;
-	/** Requests sent, and good replies, since `gapMs` was set. */
+	gapMs: number;
+	/** Requests sent, and good replies, since then. */
 	booked: number;
 	successes: number;
-	/** The shortest gap that the limit has sustained from one throttle to the next. */
-	provenGapMs: number;
 	/** Above 0, nothing is paced. Each request adds to it and each throttle takes off more. */
 	tolerance: number;
-	/** Whether the limit has shown itself to be real; until then the pace is given up quickly. */
-	confirmed: boolean;
-	/** Requests have been let go unpaced once, to see whether that is any worse. */
-	tested?: boolean;
+	/** The first of the latest throttles in a row. */
+	shutAtMs?: number;
+	/** Present if the limit is a window: how long it is known to stay shut. */
+	windowMs?: number;
+	/** The gap at which full speed was last tested. */
+	testedGapMs?: number;
 }
 
 /** What is known of how many requests a target takes at once. `sinceMs` is its first throttle. */
@@ -57,6 +58,8 @@ export interface Crowd {
 	successes: number;
 	/** A throttle came with fewer under way than it had served, so the limit is on the rate. */
 	refuted: boolean;
+	/** Throttles so far, while none has named the limit. A few may be strays, and hold nobody back. */
+	unnamed?: number;
 }
 
 /** The one probe that all who wait on a failing target share. `sinceMs` is its first failure. */
@@ -80,6 +83,9 @@ type Table<Row> = Readonly<Record<string, Row>>;
 export interface Health {
 	/** Also by `accountKeyOf`. */
 	cooldowns: Table<Cooldown>;
+	/** By the key of a cooldown that a good reply or the user has ended. A row that is merely missing proves nothing. */
+	reopened: Table<{ sinceMs: number; untilMs: number }>;
+	/** By `laneOf`, like `crowds` and `outages`. */
 	learnedPaces: Table<LearnedPace>;
 	/** By the key in the `pace` setting. */
 	statedPaces: Table<StatedPace>;
@@ -93,6 +99,7 @@ export interface Health {
 
 export const HEALTHY: Health = {
 	cooldowns: {},
+	reopened: {},
 	learnedPaces: {},
 	statedPaces: {},
 	crowds: {},
@@ -110,4 +117,11 @@ export function withRow<Name extends keyof Health>(
 ): Health {
 	const { [key]: earlier, ...others } = health[table];
 	return row === earlier ? health : { ...health, [table]: row ? { ...others, [key]: row } : others };
+}
+
+/** The key of what is learned of a credential's limits. Release 0.2.0 kept that by account, and its rows still count. */
+export function laneOf(health: Health, target: Target): string {
+	const key = keyOf(target);
+	const isKeptByAccount = key in health.learnedPaces || key in health.crowds || key in health.outages;
+	return isKeptByAccount || !target.credential ? key : `${key}/#${target.credential}`;
 }

@@ -1,5 +1,5 @@
 import type { Wait } from "../step.ts";
-import { TUNING, type Tuning } from "./learned-pace.ts";
+import { withRemembered } from "./cooldown.ts";
 import { type Applicant, admit, isLimited, othersUnderWay, TICKET_LEASE_MS } from "./queue.ts";
 import { type Health, withRow } from "./state.ts";
 
@@ -28,24 +28,26 @@ export interface Permit {
 
 /** Health, with the atomic steps that requests take on it. */
 export class HealthStore {
-	readonly tuning: Tuning;
 	readonly #backend: HealthBackend;
 	readonly #now: () => number;
+	#seen: Health["cooldowns"] = {};
 
-	constructor(backend: HealthBackend, now: () => number, tuning: Tuning = TUNING) {
+	constructor(backend: HealthBackend, now: () => number) {
 		this.#backend = backend;
 		this.#now = now;
-		this.tuning = tuning;
 	}
 
-	snapshot(): Promise<Health> {
-		return this.#backend.read();
+	/** With the cooldowns that this process has seen, whatever has become of the store since. */
+	async snapshot(): Promise<Health> {
+		return this.#remember(this.#restored(await this.#backend.read()));
 	}
 
 	/** Shows in `snapshot` at once, and never makes the run wait for a lock. */
 	async report(change: HealthChange): Promise<void> {
 		const known = await this.snapshot();
-		if (change(known) !== known) void this.#backend.update(change);
+		if (this.#remember(change(known)) === known) return;
+		const { cooldowns } = known;
+		void this.#backend.update((health) => change(withRemembered(health, cooldowns, this.#now())));
 	}
 
 	/** Takes an atomic step and returns its result. One that would change nothing costs only a read. */
@@ -54,10 +56,19 @@ export class HealthStore {
 		let [changed, result] = step(known, this.#now());
 		if (changed === known) return result;
 		await this.#backend.update((health) => {
-			[changed, result] = step(health, this.#now());
+			[changed, result] = step(this.#restored(health), this.#now());
 			return changed;
 		});
 		return result;
+	}
+
+	#restored(health: Health): Health {
+		return withRemembered(health, this.#seen, this.#now());
+	}
+
+	#remember(health: Health): Health {
+		this.#seen = health.cooldowns;
+		return health;
 	}
 
 	/** Joins the queue, or looks at it again. */
@@ -65,7 +76,7 @@ export class HealthStore {
 		const { id, key } = applicant;
 		return this.transact((before, nowMs) => {
 			const { health, wait } = isLimited(before, applicant)
-				? admit(before, applicant, nowMs, this.tuning)
+				? admit(before, applicant, nowMs)
 				: { health: withRow(before, "tickets", id, undefined), wait: undefined };
 			const ticket = health.tickets[id];
 			const change = (row: () => typeof ticket): void => {

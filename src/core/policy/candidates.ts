@@ -12,6 +12,8 @@ export interface Candidate {
 	contextWindow: number;
 	/** Why it cannot be asked at all. */
 	unusable?: string;
+	/** What makes it unusable is a limit on spending. */
+	isOverBudget?: boolean;
 	/** Why it is taken only when nothing else can answer. */
 	drawback?: string;
 	cooldown?: Pick<Cooldown, "cause" | "stated" | "untilMs" | "probeAtMs">;

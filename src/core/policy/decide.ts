@@ -209,10 +209,9 @@ function firstToReopen(situation: Situation): { candidate: Candidate; atMs: numb
 			: reopensAtMs(candidate, situation);
 		return atMs === undefined ? [] : [{ candidate, atMs: Math.max(nowMs, atMs) }];
 	});
-	// A cooldown that we guessed steers, but does not end a run while the target has not been asked.
+	// A cooldown that we guessed steers, but keeps no target from its turn once the others have failed.
 	const unasked = others.find((other) => other.cooldown?.stated === false && !triesOf(other, burst));
-	const withRetries = options.some(({ candidate }) => candidate.cooldown?.stated || triesOf(candidate, burst));
-	if (unasked && !withRetries) return { candidate: unasked, atMs: nowMs };
+	if (unasked) return { candidate: unasked, atMs: nowMs };
 	const endMs = deadlineMs(situation) ?? Number.POSITIVE_INFINITY;
 	return earliest(
 		options.filter(({ atMs }) => atMs <= Math.max(nowMs, endMs)),

@@ -34,6 +34,11 @@ export class Credentials {
 		return key && fingerprint(processState.renewedKeys.get(key) ?? key);
 	}
 
+	/** A limit outlives a key that a command changes by itself. */
+	async identityOf(target: Target): Promise<string | undefined> {
+		return this.#isCommand(ownerOf(target)) ? undefined : this.fingerprintOf(target);
+	}
+
 	/** What must not be shown of an attempt that no wrapper saw. */
 	async secretsOf(target: Target): Promise<string[]> {
 		const owner = ownerOf(target);
@@ -41,12 +46,11 @@ export class Credentials {
 		return key ? [key] : [];
 	}
 
-	/** The fingerprint that a cooldown is tied to. A quota outlives a key that a command changes by itself. */
+	/** The fingerprint of a credential that is refused, whatever its source. */
 	async blamedBy({ class: failureClass }: Failure, { target, evidence }: Attempt): Promise<string | undefined> {
 		const owner = ownerOf(target);
-		if (evidence.key) this.#keys.set(owner, Promise.resolve(evidence.key));
-		const isAboutKey = failureClass === "auth" || (failureClass === "quota" && !this.#isCommand(owner));
-		return isAboutKey ? this.fingerprintOf(target) : undefined;
+		if (evidence.key && this.#isCommand(owner)) this.#keys.set(owner, Promise.resolve(evidence.key));
+		return failureClass === "auth" ? this.fingerprintOf(target) : undefined;
 	}
 
 	/** Says what was renewed, if the next request will carry another credential. Throws if the login's host refuses. */

@@ -18,6 +18,8 @@ export class Evidence {
 	secrets: string[] = [];
 	/** The stored token of the login that it went out on. Another process may renew it before we hear that it is dead. */
 	token: string | undefined;
+	/** The cost that a gateway names in its usage. */
+	reportedUsd: number | undefined;
 	/** The latest, since an adapter may get past an error by itself. */
 	#response: HttpResponse | undefined;
 	#isFetched = false;
@@ -48,7 +50,17 @@ export class Evidence {
 
 	/** On Codex's WebSocket, only these have the status, the error's code and the plan's windows. */
 	onRawEvent(data: unknown): void {
-		const { type, status, status_code = status, error, headers, response, rate_limits } = Object(data);
+		const {
+			type,
+			status,
+			status_code = status,
+			error,
+			headers,
+			response,
+			rate_limits,
+			usage = response?.usage,
+		} = Object(data);
+		if (typeof usage?.cost === "number" && usage.cost >= 0 && !usage.is_byok) this.reportedUsd = usage.cost;
 		if (type === "codex.rate_limits") this.#response = { status: 200, headers: windowHeaders(rate_limits) };
 		// Any event shows that pi has got past an earlier error.
 		else if (!this.#isFetched && this.#errorResponse) this.#response = undefined;

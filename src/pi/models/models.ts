@@ -1,13 +1,13 @@
 import type { ChildRules } from "../../agents/family.ts";
 import { agentChain, fullName, mainChain, type Resolved } from "../../core/chain.ts";
 import type { Candidate } from "../../core/policy/candidates.ts";
-import { targetOf } from "../../core/target.ts";
+import { isOurChoice, type Target, targetOf } from "../../core/target.ts";
 import type { Accounts } from "../accounts/accounts.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
 import type { Session } from "../session.ts";
 import { Catalog } from "./catalog.ts";
 import type { ConversationSize } from "./conversation-size.ts";
-import { Spending } from "./spending.ts";
+import type { Spending } from "./spending.ts";
 import { Windows } from "./windows.ts";
 
 const ROOM_FOR_REPLY_TOKENS = 4096;
@@ -23,13 +23,13 @@ export class Models {
 	readonly #accounts: Accounts;
 	readonly #child: ChildRules | undefined;
 
-	constructor(session: Session, accounts: Accounts, child: ChildRules | undefined) {
+	constructor(session: Session, accounts: Accounts, spending: Spending, child: ChildRules | undefined) {
 		this.#session = session;
 		this.#accounts = accounts;
 		this.#child = child;
 		this.catalog = new Catalog(session.ctx);
 		this.windows = new Windows(session);
-		this.spending = new Spending(session);
+		this.spending = spending;
 	}
 
 	/** The chain in force for this agent. */
@@ -67,21 +67,32 @@ export class Models {
 			if (!model) return [{ target: targetOf(name), contextWindow: 0, unusable: "unknown model" }];
 			const unusable = this.#whyUnusable(model, primary, size);
 			const drawback = name === primary || !size ? undefined : this.#drawbackOf(model, size);
-			return this.#accounts.of(model.provider).map(({ account, problem }) => ({
-				target: targetOf(name, account),
-				contextWindow: this.windows.limitOf(model).tokens,
-				unusable: unusable ?? problem,
-				drawback,
-			}));
+			const contextWindow = this.windows.limitOf(model).tokens;
+			return this.#accounts.of(model.provider).map(({ account, problem }) => {
+				const target = targetOf(name, account);
+				const overspent = unusable || problem ? undefined : this.whyOverBudget(model, target, primary);
+				return {
+					target,
+					contextWindow,
+					unusable: unusable ?? problem ?? overspent,
+					isOverBudget: !!overspent,
+					drawback,
+				};
+			});
 		});
+	}
+
+	/** The model and the account that the user chose are never limited. */
+	whyOverBudget(model: PiModel, target: Target, primary: string): string | undefined {
+		const why = isOurChoice(target, primary) ? this.spending.whyStopped : undefined;
+		return why && !this.spending.isFree(model, target) ? why : undefined;
 	}
 
 	#whyUnusable(model: PiModel, primary: string, size: ConversationSize | undefined): string | undefined {
 		const { ctx, modelName } = this.#session;
 		const isFallback = fullName(model) !== primary;
-		const overspent = isFallback ? this.spending.forbids(model) : undefined;
 		// pi itself deals with a conversation that outgrows the model in use.
-		if (overspent || fullName(model) === modelName) return overspent;
+		if (fullName(model) === modelName) return undefined;
 		if (!ctx.modelRegistry.hasConfiguredAuth(model)) return "no credentials";
 		const { tokens } = this.windows.limitOf(model);
 		const neededTokens = this.#tokensOn(model, size) + Math.min(model.maxTokens, ROOM_FOR_REPLY_TOKENS, tokens / 4);

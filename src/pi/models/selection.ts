@@ -1,8 +1,10 @@
 import { fullName, type ThinkingLevel } from "../../core/chain.ts";
+import { isOurChoice, targetOf } from "../../core/target.ts";
 import { dataOf, type RouteEntry } from "../../report/entries.ts";
 import { oneLine } from "../../report/output.ts";
-import { dollars, isFree } from "../../report/phrases.ts";
+import { dollars } from "../../report/phrases.ts";
 import { parseArgs } from "../../sdk.ts";
+import { processState } from "../process-state.ts";
 import type { Session } from "../session.ts";
 import type { Models } from "./models.ts";
 
@@ -26,6 +28,7 @@ export class Selection {
 	#place: Place = { kind: "primary" };
 	#switchingTo: string | undefined;
 	#checkedLeafId: string | null;
+	#status: string | undefined;
 
 	constructor(session: Session, models: Models) {
 		this.#session = session;
@@ -144,11 +147,21 @@ export class Selection {
 		this.#checkedLeafId = this.#session.ctx.sessionManager.getLeafId();
 	}
 
+	/** The footer names the model and the account where they are not the user's choice. */
 	showStatus(): void {
 		const { ctx, modelName } = this.#session;
-		const { totalUsd } = this.#models.spending;
-		const cost = totalUsd === 0 && ctx.model && isFree(ctx.model.cost) ? "free" : dollars(totalUsd);
-		const text = `↪ fallback ${modelName} · ${cost} (primary ${this.primary})`;
-		ctx.ui.setStatus(STATUS_KEY, this.isOnFallback ? oneLine(text) : undefined);
+		const { spending } = this.#models;
+		const target = targetOf(modelName, processState.liveAccounts.get(ctx.model?.provider ?? ""));
+		const parts = (): unknown[] => [
+			this.isOnFallback && `fallback ${modelName}`,
+			target.account && `account ${target.account}`,
+			spending.totalUsd === 0 && ctx.model && spending.isFree(ctx.model, target) ? "free" : dollars(spending.totalUsd),
+		];
+		const primary = this.isOnFallback ? ` (primary ${this.primary})` : "";
+		const text = isOurChoice(target, this.primary)
+			? oneLine(`↪ ${parts().filter(Boolean).join(" · ")}${primary}`)
+			: undefined;
+		if (text !== this.#status) ctx.ui.setStatus(STATUS_KEY, text);
+		this.#status = text;
 	}
 }

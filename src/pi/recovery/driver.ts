@@ -9,7 +9,7 @@ import { UNSIGNED_CALLS } from "../../core/repair/reasoning.ts";
 import { type Change, type Edits, NO_EDITS } from "../../core/repair/repair.ts";
 import { describe, Treatment } from "../../core/repair/repairs.ts";
 import type { Send, StepAfterFailure, Stop, Switch, Wait } from "../../core/step.ts";
-import { nameOf, type Target, targetOf } from "../../core/target.ts";
+import { isOurChoice, nameOf, type Target, targetOf } from "../../core/target.ts";
 import { type World, withCooldowns } from "../../core/world.ts";
 import type { Alerts } from "../../report/alerts.ts";
 import type { BurstEntry } from "../../report/entries.ts";
@@ -19,7 +19,7 @@ import type { Credentials } from "../accounts/credentials.ts";
 import { Attempt, type Plan } from "../attempt/attempt.ts";
 import { wantsPlaceholderSignatures } from "../attempt/gemini.ts";
 import { PROBE, sendProbe } from "../attempt/probe.ts";
-import type { Call } from "../attempt/wrapper.ts";
+import type { Call, PiModel } from "../attempt/wrapper.ts";
 import type { ConversationSize } from "../models/conversation-size.ts";
 import { largestAnsweredTokens } from "../models/conversation-size.ts";
 import type { Models } from "../models/models.ts";
@@ -167,7 +167,7 @@ export class Driver {
 		const attempt = this.begin(signal, { ...PROBE, target, edits: this.editsFor(target, changes) });
 		const reply = await sendProbe(attempt, this.#shared.session.ctx.modelRegistry, like, history, signal);
 		const ended = { attempt, reply, endedAtMs: Date.now() };
-		this.charge(ended);
+		await this.charge(ended, true);
 		return { reply, setback: reply.stopReason === "error" ? await this.#reader.name(ended) : undefined };
 	}
 
@@ -209,11 +209,18 @@ export class Driver {
 		return step;
 	}
 
-	/** What is spent on a model that the user did not choose counts, whether or not the reply was any use. */
-	charge({ attempt, reply }: Ended): void {
-		if (nameOf(attempt.target) !== this.#asker.primary() && nameOf(attempt.target) === this.#asker.model()) {
-			this.#shared.models.spending.add(reply.usage.cost.total);
-		}
+	/** What our own choice has cost counts, whether or not the reply was any use. */
+	async charge({ attempt: { target, evidence }, reply }: Omit<Ended, "endedAtMs">, isProbe = false): Promise<void> {
+		// The user may have chosen another model while this one was answering.
+		const isOurs = nameOf(target) === this.#asker.model() && isOurChoice(target, this.#asker.primary());
+		if (isOurs || isProbe) await this.#shared.models.spending.add(target, reply, evidence.reportedUsd);
+	}
+
+	/** For a request that is no attempt. */
+	async isOverBudget(model: PiModel): Promise<boolean> {
+		const { models } = this.#shared;
+		await models.spending.refresh();
+		return models.whyOverBudget(model, this.targetFor(model), this.#asker.primary()) !== undefined;
 	}
 
 	async close(outcome: BurstEntry["outcome"]): Promise<void> {

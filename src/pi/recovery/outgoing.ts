@@ -1,7 +1,8 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
+import { lazyStream } from "../../sdk.ts";
 import { Attempt } from "../attempt/attempt.ts";
 import { relayOf } from "../attempt/send.ts";
-import { claimSession, claimSignal, noteBypass, wrapProvider } from "../attempt/wrapper.ts";
+import { type Call, claimSession, claimSignal, noteBypass, type Send, wrapProvider } from "../attempt/wrapper.ts";
 import type { Session } from "../session.ts";
 import type { Driver } from "./driver.ts";
 
@@ -43,13 +44,24 @@ export class Outgoing {
 		if (!model || !signal || whyLeftToPi) return;
 		wrapProvider(registry, model);
 		attempt.whenOver(claimSignal(signal, relayOf(attempt, registry), sessionId));
-		this.#releaseSession = claimSession(sessionId, (call, send) => {
-			const target = this.#driver.targetFor(call.model);
-			const beside = new Attempt({ target, edits: this.#driver.editsFor(target) });
-			const stream = relayOf(beside, registry)(call, send);
-			void stream.result().then(() => beside.finish());
-			return stream;
-		});
+		this.#releaseSession = claimSession(sessionId, (call, send) =>
+			lazyStream(call.model, () => this.#sendBeside(call, send), undefined, call.options.signal),
+		);
+	}
+
+	async #sendBeside(call: Call, send: Send): Promise<ReturnType<Send>> {
+		const driver = this.#driver;
+		if (await driver.isOverBudget(call.model)) throw new Error("pi-resilience's limit on spending is reached.");
+		const target = driver.targetFor(call.model);
+		const attempt = new Attempt({ target, edits: driver.editsFor(target) });
+		const stream = relayOf(attempt, this.#session.ctx.modelRegistry)(call, send);
+		stream
+			.result()
+			.finally(() => attempt.finish())
+			.then((reply) => driver.charge({ attempt, reply }))
+			// The session may have ended meanwhile.
+			.catch(() => {});
+		return stream;
 	}
 
 	/** The attempt that led to this reply. A request can fail before it has one, as when a router throws. */

@@ -115,7 +115,7 @@ class Summary {
 			let step: Awaited<ReturnType<Driver["advance" | "recordFailure"]>> = await driver.advance("send", signal);
 			if (step?.action === "send") {
 				const ended = await this.#attempt();
-				driver.charge(ended);
+				await driver.charge(ended);
 				if (signal?.aborted) return new Error("It was cancelled.");
 				if (ended.reply.stopReason === "length" && this.#askForLess()) continue;
 				if (ended.reply.stopReason !== "error" && !ended.finding)

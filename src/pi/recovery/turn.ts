@@ -126,6 +126,7 @@ export class Turn {
 		const step = await this.driver.advance("send", ctx.signal);
 		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.hide(messages)));
 		const target = this.#shared.accounts.targetFor(modelName);
+		this.#selection.showStatus();
 		const attempt = this.driver.begin(ctx.signal, {
 			target,
 			isOurIdea: endsInNudge(history),
@@ -149,8 +150,8 @@ export class Turn {
 		const finding = await this.#doubts.onReply(message, attempt);
 		const ended = { attempt, reply: message, finding, endedAtMs };
 		const { interruption } = attempt;
-		this.driver.charge(ended);
-		if (this.#selection.isOnFallback) this.#selection.showStatus();
+		await this.driver.charge(ended);
+		this.#selection.showStatus();
 		if (message.stopReason === "aborted" || ctx.signal?.aborted) return undefined;
 		if (interruption?.kind === "reroute") {
 			this.driver.attempts.release();

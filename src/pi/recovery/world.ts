@@ -11,6 +11,7 @@ import type { Limits } from "../../core/policy/limits.ts";
 import { TrackRecord } from "../../core/policy/track-record.ts";
 import type { World } from "../../core/world.ts";
 import type { Credentials } from "../accounts/credentials.ts";
+import type { Spending } from "../models/spending.ts";
 import type { Session } from "../session.ts";
 import { piReading } from "../transcript/replacements.ts";
 
@@ -23,13 +24,15 @@ export class SessionWorld {
 	readonly #session: Session;
 	readonly #store: HealthStore;
 	readonly #credentials: Credentials;
+	readonly #spending: Spending;
 	readonly #trackRecord = new TrackRecord();
 	#patterns: UserPatterns | undefined;
 
-	constructor(session: Session, store: HealthStore, credentials: Credentials) {
+	constructor(session: Session, store: HealthStore, credentials: Credentials, spending: Spending) {
 		this.#session = session;
 		this.#store = store;
 		this.#credentials = credentials;
+		this.#spending = spending;
 	}
 
 	limits(): Limits {
@@ -60,6 +63,8 @@ export class SessionWorld {
 			choices,
 			hasAnswered: (provider) => this.#hasAnswered(provider),
 			credentialOf: (target) => this.#credentials.fingerprintOf(target),
+			identityOf: (target) => this.#credentials.identityOf(target),
+			refresh: () => this.#spending.refresh(),
 		};
 	}
 

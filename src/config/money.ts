@@ -1,0 +1,9 @@
+const AMOUNT = /^(?:US)?\$?\s*(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d*)?|\.\d+)\s*(?:\$|usd|dollars?)?$/i;
+
+/** Reads dollars as people type them: `5`, `"5"`, `"$5"`. Anything else is NaN, which allows no spending. */
+export function amountUsd(typed: unknown): number {
+	if (typeof typed === "number") return typed >= 0 ? typed : Number.NaN;
+	const amount = typeof typed === "string" ? typed.normalize("NFKC").trim().match(AMOUNT)?.[1] : undefined;
+	// "0,500" has a decimal comma, or is a slip.
+	return amount?.startsWith("0,") ? Number.NaN : Number(amount?.replaceAll(",", ""));
+}

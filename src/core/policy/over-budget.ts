@@ -1,0 +1,27 @@
+import { mustWaitOut } from "../health/cooldown.ts";
+import type { Stop, Wait } from "../step.ts";
+import { type Candidate, type Field, labelOf, skips } from "./candidates.ts";
+import { deadlineMs } from "./decide.ts";
+
+/** At the limit on spending, a target that is known to be closed is waited for or given up, and is not asked. */
+export function whenOverBudget(field: Field, current: Candidate, pollMs: number): Stop | Wait | undefined {
+	const { candidates, limits, nowMs } = field;
+	const { cooldown, target, isOverBudget } = current;
+	const isClosed = cooldown?.stated === true && !mustWaitOut(cooldown);
+	if (!isOverBudget && !(isClosed && candidates.some((candidate) => candidate.isOverBudget))) return undefined;
+	const reopening = cooldown && isClosed ? { model: labelOf(target), atMs: cooldown.untilMs } : undefined;
+	if (reopening && !isOverBudget && reopening.atMs <= (deadlineMs(field) ?? nowMs + limits.quotaMaxWaitMs)) {
+		return {
+			action: "wait",
+			cause: "quota",
+			untilMs: reopening.atMs,
+			checkAtMs: Math.min(reopening.atMs, nowMs + pollMs),
+		};
+	}
+	return {
+		action: "stop",
+		skipped: skips({ ...field, burst: {} }, undefined),
+		reason: "no more may be spent",
+		reopening,
+	};
+}

@@ -1,0 +1,111 @@
+// Version 1 of the ledger; see docs/formats.md. It is kept apart from health, which release 0.2.0 rewrites whole.
+import { randomUUID } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { hostname } from "node:os";
+import { isDeepStrictEqual } from "node:util";
+import { fingerprint } from "../core/failure/redact.ts";
+import { type Ledger, merged, spentInDayUsd, withSpending } from "../core/ledger.ts";
+import { rewriteLocked } from "../locked-file.ts";
+import type { Server } from "./valkey.ts";
+
+export const LEDGER_KEY = "pi-resilience:v1:spend";
+const VERSION = 1;
+
+interface Stored {
+	/** Only in the file. With the host's name it makes this machine's id, so that clones of one disk differ. */
+	seed?: string;
+	machines: Ledger;
+}
+
+function parsed(text: string): Stored {
+	const { version, seed, machines } = JSON.parse(text);
+	const sums: unknown[] = Object.values(machines).flatMap((slots) => Object.values(slots as object));
+	if (version !== VERSION || !sums.every((micros) => Number.isFinite(micros))) throw new SyntaxError();
+	return { seed, machines };
+}
+
+const serialized = (stored: Stored): string => `${JSON.stringify({ version: VERSION, ...stored })}\n`;
+
+/** The machine's file has its own spending, and the last that it knew of the others'. A server joins the machines. */
+export class LedgerStore {
+	spentInDayUsd = 0;
+	/** Why the sum is not known. */
+	problem: string | undefined;
+	isServerAway = false;
+	readonly #path: string;
+	readonly #server: Server | undefined;
+	/** What the file has not taken yet. */
+	#unwrittenUsd = 0;
+	#work: Promise<void> = Promise.resolve();
+
+	constructor(path: string, server?: Server) {
+		this.#path = path;
+		this.#server = server;
+	}
+
+	/** Resolves once the file has it, and the server if that answers. It never rejects. */
+	add(usd: number): Promise<void> {
+		this.#unwrittenUsd += usd;
+		return this.refresh();
+	}
+
+	refresh(): Promise<void> {
+		this.#work = this.#work.then(async () => {
+			try {
+				await this.#sync();
+				this.problem = undefined;
+			} catch (error) {
+				const isDamaged = error instanceof SyntaxError || error instanceof TypeError;
+				this.problem = `${this.#path} ${isDamaged ? "is damaged; delete it to count anew" : `cannot be used: ${(error as Error).message}`}`;
+			}
+		});
+		return this.#work;
+	}
+
+	async #sync(): Promise<void> {
+		const usd = this.#unwrittenUsd;
+		let own =
+			usd > 0
+				? await this.#rewrite((ledger, machine) => withSpending(ledger, machine, usd, Date.now()))
+				: this.#read().machines;
+		this.#unwrittenUsd -= usd;
+		const shared = await this.#exchange(merged(own, {}, Date.now()));
+		if (shared && !isDeepStrictEqual(shared, merged(own, {}, Date.now())))
+			own = await this.#rewrite((ledger) => merged(ledger, shared, Date.now()));
+		this.spentInDayUsd = spentInDayUsd(own, Date.now());
+	}
+
+	async #exchange(own: Ledger): Promise<Ledger | undefined> {
+		if (!this.#server) return undefined;
+		const heldIn = (text: string): Ledger => {
+			try {
+				return merged(parsed(text).machines, {}, Date.now());
+			} catch {
+				// It is not there yet, or is damaged. Each machine brings back what it knows.
+				return {};
+			}
+		};
+		const withOwn = (text: string): Ledger => merged(heldIn(text), own, Date.now());
+		let text = await this.#server.read(LEDGER_KEY);
+		if (text !== undefined && !isDeepStrictEqual(withOwn(text), heldIn(text))) {
+			text = await this.#server.update(LEDGER_KEY, (latest) => serialized({ machines: withOwn(latest) }));
+		}
+		this.isServerAway = text === undefined;
+		return text === undefined ? undefined : withOwn(text);
+	}
+
+	#read(): Stored {
+		return existsSync(this.#path) ? parsed(readFileSync(this.#path, "utf8")) : { machines: {} };
+	}
+
+	async #rewrite(change: (ledger: Ledger, machine: string) => Ledger): Promise<Ledger> {
+		let machines: Ledger = {};
+		const rewrite = (): string => {
+			const { seed = randomUUID(), machines: before } = this.#read();
+			machines = change(before, fingerprint(hostname() + seed));
+			return serialized({ seed, machines });
+		};
+		await rewriteLocked(this.#path, rewrite, { fsync: true });
+		return machines;
+	}
+}

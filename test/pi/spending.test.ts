@@ -1,0 +1,81 @@
+import { expect, test } from "vitest";
+import { done, httpError, shell, spentFor } from "../../harness/replies.ts";
+import { expectDone, expectFailure, jsonLines, open, resultsIn } from "../support.ts";
+
+/** Each reply of `spare` costs 30 cents and a little. */
+const job = (steps) => (request) => ({
+	...(resultsIn(request) < steps ? shell(`true ${resultsIn(request)}`) : done),
+	inputTokens: 100_000,
+});
+const paying = (fallback, rest = {}) =>
+	open({
+		models: { prime: spentFor(7200), spare: job(20) },
+		resilience: { fallback: { chain: ["spare"], ...fallback }, ...rest },
+	});
+const paid = (pi) => pi.asked.filter((model) => model === "spare").length;
+
+test("--max-spend stops a run, alerts at 80% and at the limit, and asks no closed primary", async () => {
+	const pi = await paying({ maxSpendUsd: 100 }, { alert: { command: "cat >> alerts" } });
+	expectFailure(
+		await pi.print("Go.", { args: ["--max-spend", "$1"] }),
+		"$1.20 spent in this session, and --max-spend is $1.00",
+	);
+	expect(pi.asked).toEqual(["prime", "spare", "spare", "spare", "spare"]);
+	expect(
+		jsonLines(pi.read("project/alerts"))
+			.map(({ event }) => event)
+			.sort(),
+	).toEqual(["gave_up", "spend_limit", "spend_warning", "switched", "switched"]);
+});
+
+test("the day's limit holds over processes without a session, and the status shows what is left", async () => {
+	const pi = await paying({ maxSpendUsdPerDay: "2" });
+	await Promise.all([1, 2, 3].map(() => pi.print("Go.", { args: ["--no-session"] })));
+	const before = pi.requests.length;
+	expect([paid(pi) >= 7, paid(pi) <= 9]).toEqual([true, true]);
+	expectFailure(await pi.print(), "fallback.maxSpendUsdPerDay is $2.00");
+	expect(pi.requests).toHaveLength(before);
+	expect((await pi.print("/fallback status")).stderr).toMatch(/spent in 24 hours.*\$0.00 left/);
+});
+
+test.each([
+	["a limit in words", { "agent/resilience.json": { fallback: { maxSpendUsd: "a few" } } }],
+	["a misspelt key", { "agent/resilience.json": { fallback: { maxSpendUSD: 5 } } }],
+	["a file that does not parse", { "agent/resilience.json": '{"fallback":{"maxSpendUsd":5' }],
+	[
+		"a damaged ledger",
+		{ "agent/resilience.json": { fallback: { maxSpendUsdPerDay: 5 } }, "agent/resilience/spend-v1.json": "{" },
+	],
+])("%s allows no paid request, but a free one", async (_name, files) => {
+	const pi = await open({ models: { prime: spentFor(7200), spare: done, large: done }, files });
+	expectFailure(await pi.print("Go.", { args: ["--fallback", "spare"] }), /fallback\.maxSpendUsd/);
+	expectDone(await pi.print("Go.", { args: ["--fallback", "spare,large"] }));
+	expect(paid(pi)).toBe(0);
+});
+
+test("at the limit, the primary's reset is waited for where the settings allow", async () => {
+	const pi = await paying({ maxSpendUsd: 0.5 }, { quota: { maxWaitMs: "1m" } });
+	pi.provider.scripts.prime = [httpError(429, { type: "usage_limit_reached", resets_in_seconds: 1000 }), done];
+	const rpc = pi.rpc({ args: ["--keep-trying", "1h"] });
+	await rpc.start();
+	expect(await rpc.waiting()).toContain("quota");
+	expect(pi.asked).toEqual(["prime", "spare", "spare"]);
+});
+
+test("a second account counts and shows in the footer, and the chosen one is never limited", async () => {
+	const accounts = { bolt: { work: { apiKey: "work-key" } } };
+	const spare = (request) => (request.index === 3 ? spentFor(7200) : job(20)(request));
+	const pi = await open({ models: { spare }, resilience: { accounts, fallback: { maxSpendUsd: 0.5 } } });
+	const rpc = pi.rpc({ model: "bolt/spare" });
+	await rpc.run();
+	expect(pi.requests.map(({ key }) => key === "work-key")).toEqual([false, false, false, false, true, true]);
+	expect(rpc.events.map(({ statusText }) => statusText)).toContain("↪ account work · $0.30");
+});
+
+test("probes count, on the chosen model too", async () => {
+	const spare = ({ body }) => ("store" in body ? httpError(400, "No.") : { ...done, inputTokens: 1000 });
+	const pi = await open({ models: { spare } });
+	expectDone(await pi.print("Go.", { model: "bolt/spare" }));
+	const probes = pi.requests.filter(({ reply }) => !reply.raw).length - 1;
+	expect(pi.stored("resilience.spend").at(-1).totalUsd).toBeCloseTo(probes * 0.00315, 6);
+});
