@@ -9,7 +9,7 @@ export class Closer {
 
 	fetchThrough(send: typeof fetch): typeof fetch {
 		return async (...request) => {
-			this.#stop();
+			this.stop();
 			const response = await send(...request);
 			if (!response.ok || !response.body) return response;
 			const passage = new TransformStream<Uint8Array, Uint8Array>({
@@ -23,7 +23,7 @@ export class Closer {
 						}
 					};
 				},
-				flush: () => this.#stop(),
+				flush: () => this.stop(),
 			});
 			return new Response(response.body.pipeThrough(passage), response);
 		};
@@ -46,7 +46,7 @@ export class Closer {
 		this.#timer?.refresh();
 	}
 
-	#stop(): void {
+	stop(): void {
 		clearTimeout(this.#timer);
 		this.#timer = undefined;
 	}
