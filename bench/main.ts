@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { VERSION } from "@earendil-works/pi-coding-agent";
 import { ROOT } from "../harness/sandbox.ts";
 import { type ChartRow, chart } from "./chart.ts";
+import { diagnosis } from "./diagnosis.ts";
 import { FAULTS, type Run, runFault } from "./faults.ts";
 import { markdownTable, median, seconds, type TargetRow } from "./figures.ts";
 import { FLEET_FLOOR_MS, runFleet, WORKERS } from "./fleet.ts";
@@ -74,6 +75,7 @@ const SECTIONS: Record<string, () => Promise<string[][]>> = {
 	recovery,
 	fleet,
 	tune: tuning,
+	diagnosis,
 	targets: () => againstTargets(TARGETS),
 	scale: () => againstTargets(SCALE),
 };

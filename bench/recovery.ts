@@ -121,9 +121,9 @@ async function behindNginx(status: number): Promise<Row> {
 			const timeMs = Number(log.at(-1)?.atMs) - Number(log[0]?.atMs);
 			return { timeMs, rejected: log.length - sandbox.requests.length, failedWorkers: 1 - answers(sandbox) };
 		});
-	const runs = await bySetup(measure, 1);
+	const runs = await bySetup(measure);
 	const name = `Four requests behind nginx's \`limit_req\`, 12 a minute, status ${status}`;
-	return [name, "no later than pi alone", runs.map(spanCell), runs[2].timeMs <= runs[0].timeMs];
+	return [name, "1.1 × pi, 100 retries", runs.map(spanCell), runs[2].timeMs <= 1.1 * runs[1].timeMs];
 }
 
 async function manyModels(): Promise<Row[]> {

@@ -1,8 +1,12 @@
 // The parts that must cope with much: the shared store, the report, and the guards on real text.
+
 import { globSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { done, noCredit } from "../harness/replies.ts";
+import { fauxAssistantMessage } from "@earendil-works/pi-ai";
+import { SessionManager } from "@earendil-works/pi-coding-agent";
+import type { Received } from "../harness/provider.ts";
+import { done, httpError, noCredit, type Reply } from "../harness/replies.ts";
 import { ROOT } from "../harness/sandbox.ts";
 import { DEFAULT_LIMITS } from "../harness/simulation.ts";
 import { newValkey } from "../harness/valkey.ts";
@@ -16,7 +20,7 @@ import { TrackRecord } from "../src/core/policy/track-record.ts";
 import { healthOn } from "../src/store/health-server.ts";
 import { SharedBackend } from "../src/store/shared.ts";
 import { Server } from "../src/store/valkey.ts";
-import { median, ms, type TargetRow } from "./figures.ts";
+import { interleaved, median, ms, type TargetRow } from "./figures.ts";
 import { inSandbox, WITH_CHAIN } from "./setups.ts";
 
 const CLIENTS = 64;
@@ -113,6 +117,33 @@ function report(): Promise<TargetRow[]> {
 	});
 }
 
+/** A session of so many megabytes meets a model that takes 400 KB. */
+function fittingMs(megabytes: number): Promise<number> {
+	const prime = ({ body }: Received): Reply => {
+		const tokens = Math.round(JSON.stringify(body).length / 4);
+		return tokens > 100_000 ? httpError(400, `prompt is too long: ${tokens} tokens > 100000 maximum`) : done;
+	};
+	return inSandbox({ models: { prime } }, async (sandbox) => {
+		const session = SessionManager.create(sandbox.path("project"), sandbox.path("long"));
+		for (let turn = 0; turn < megabytes * 50; turn++) {
+			session.appendMessage({ role: "user", content: `Question ${turn}`, timestamp: 0 });
+			session.appendMessage(fauxAssistantMessage("word ".repeat(4000)));
+		}
+		const beganMs = performance.now();
+		const { code, stderr } = await sandbox.print("Go.", { args: ["--session", session.getSessionFile() ?? ""] });
+		if (code !== 0) throw new Error(stderr);
+		return performance.now() - beganMs;
+	});
+}
+
+async function fitting(): Promise<TargetRow[]> {
+	const sizes = [0, 5, 20].map((megabytes) => () => fittingMs(megabytes));
+	const [startMs = 0, smallMs = 0, largeMs = 0] = (await interleaved(3, sizes)).map(median);
+	const growth = (largeMs - startMs) / (smallMs - startMs);
+	const measured = `${growth.toFixed(1)} ×: ${ms(largeMs - startMs)} against ${ms(smallMs - startMs)}`;
+	return [["Making 20 MB fit, over 5 MB", "linear: under 5 ×", measured, growth < 5]];
+}
+
 /** Whether any guard objects to the text as a reply, streamed on each channel and then finished or cut. */
 function isFlagged(text: string): boolean {
 	const isLoop = (["text", "thinking", "arguments"] as const).some((channel) => {
@@ -124,7 +155,7 @@ function isFlagged(text: string): boolean {
 	const findings = ["stop", "length"].map((stopReason) => {
 		const reply = { role: "assistant", content: text, stopReason };
 		const known = {
-			streak: { sameCalls: 1, cutCalls: 0 },
+			streak: { sameCalls: 1, cutCalls: 0, isFailing: false, hasDelivered: false },
 			tools: () => ["read", "bash", "edit", "write"],
 			history: () => [],
 		};
@@ -144,4 +175,4 @@ async function guardsOnRealText(): Promise<TargetRow[]> {
 	return [["Files of pi's packages, and the lockfile, on which a guard fires", "0", measured, flagged.length === 0]];
 }
 
-export const SCALE: (() => Promise<TargetRow[]>)[] = [valkey, report, guardsOnRealText];
+export const SCALE: (() => Promise<TargetRow[]>)[] = [valkey, report, fitting, guardsOnRealText];

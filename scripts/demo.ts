@@ -6,7 +6,7 @@ import { API_KEY, Sandbox } from "../harness/sandbox.ts";
 
 const PROMPT = "Check the build, then report.";
 const ANSWER =
-	"The build is fine. On the way I survived a throttle, a rejected request, an empty reply and two spent accounts.";
+	"The build is fine. On the way I survived a throttle, a rejection with no stated cause, an empty reply and two spent accounts.";
 
 const ownAccount = [
 	throttle(3),
@@ -18,8 +18,10 @@ const ownAccount = [
 ];
 const workAccount = [shell("echo packed"), noCredit];
 
-function prime({ key, body, index }: Received): Reply {
-	if (index > 1 && "store" in body) return httpError(400, "Unknown parameter: 'store'.");
+function prime({ key, body, index, conversation }: Received): Reply {
+	if (index > 1 && "store" in body) return httpError(400, "Bad request");
+	// A diagnosis asks with a short conversation of its own.
+	if (!JSON.stringify(conversation).includes(PROMPT)) return { text: "OK" };
 	return (key === API_KEY ? ownAccount : workAccount).shift() ?? noCredit;
 }
 
