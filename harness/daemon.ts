@@ -3,8 +3,9 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** How to get each program that the tests and benchmarks put on loopback. */
+/** How to get each program that the tests and benchmarks need. */
 const SOURCES = {
+	jq: "apt-get install jq",
 	nginx: "apt-get install nginx-light",
 	"llama-server": "micromamba create -p DIR -c conda-forge llama.cpp",
 	"valkey-server": "micromamba create -p DIR -c conda-forge valkey-server",

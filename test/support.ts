@@ -56,3 +56,5 @@ export async function rpcWithHistory(pi, launch = {}) {
 }
 
 export const occurrences = (text: string, part: string) => text.split(part).length - 1;
+
+export const reported = async (pi) => JSON.parse((await pi.print("/retry report json")).stdout).sessions;

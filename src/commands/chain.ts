@@ -1,6 +1,6 @@
 // `/fallback add` and `remove`.
 import { fullName, globPattern, mainChain } from "../core/chain.ts";
-import { exitWith } from "../pi/recovery/offer.ts";
+import { exitWith } from "../pi/recovery/exit-status.ts";
 import type { Services } from "../pi/services.ts";
 
 /** Reads the files again, so that an edit made meanwhile is kept, and saves the chain that `change` makes. */
@@ -29,9 +29,11 @@ function namesOf({ models, selection }: Services, entry: string): string[] {
 }
 
 /** A glob is saved as the models that it matches today, so that no model is ever used unasked. */
-export function add(services: Services, argument: string): Promise<string> {
+export async function add(services: Services, argument: string): Promise<string> {
 	const { catalog } = services.models;
-	return editChain(services, argument, (entries, words) => {
+	const { ctx, output } = services.session;
+	const keyless = new Set<string>();
+	const saved = await editChain(services, argument, (entries, words) => {
 		const chain = [...entries];
 		const present = new Set(entries.flatMap((entry) => namesOf(services, entry)));
 		for (const word of words) {
@@ -41,10 +43,13 @@ export function add(services: Services, argument: string): Promise<string> {
 				if (!present.has(fullName(model)))
 					chain.push(thinkingLevel ? `${fullName(model)}:${thinkingLevel}` : fullName(model));
 				present.add(fullName(model));
+				if (!ctx.modelRegistry.hasConfiguredAuth(model)) keyless.add(fullName(model));
 			}
 		}
 		return chain;
 	});
+	for (const name of keyless) output.notice(`${name} has no credentials, and is skipped until /login.`, "warning");
+	return saved;
 }
 
 /** Taking one model out of a glob leaves the others that it matches. */

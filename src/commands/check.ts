@@ -1,68 +1,119 @@
-// `/fallback check`.
+// `/fallback check`: will tonight's run survive?
 
-import { excerptOf } from "../core/failure/redact.ts";
+import { access, constants, mkdir } from "node:fs/promises";
 import { type Candidate, labelOf } from "../core/policy/candidates.ts";
 import { nameOf } from "../core/target.ts";
-import { Attempt } from "../pi/attempt/attempt.ts";
-import { sendOwn } from "../pi/attempt/send.ts";
-import type { Call } from "../pi/attempt/wrapper.ts";
-import { exitWith } from "../pi/recovery/offer.ts";
+import { exitWith } from "../pi/recovery/exit-status.ts";
+import { sendTestRequest } from "../pi/recovery/test-request.ts";
 import type { Services } from "../pi/services.ts";
 import { messageIn } from "../report/giving-up.ts";
-import { CAUSES, duration } from "../report/phrases.ts";
+import { oneLine } from "../report/output.ts";
+import { CAUSES, duration, plural } from "../report/phrases.ts";
+import { HEALTH_KEY } from "../store/health-server.ts";
+import { LEDGER_KEY } from "../store/ledger.ts";
+import { offNote } from "./settings.ts";
+import { quotaWait } from "./status.ts";
 
 const TIMEOUT_MS = 30_000;
-/** The least that every API takes. */
-const MAX_TOKENS = 16;
+const MARKS = { sound: "✓", broken: "✗", remark: "·" };
 
-interface Result {
-	isBroken: boolean;
-	line: string;
-}
+type Finding = [state: keyof typeof MARKS, line: string];
 
 export async function check(services: Services): Promise<string> {
+	const settings = checkSettings(services);
+	await services.models.spending.refresh();
+	const [models, store, alert] = await Promise.all([checkModels(services), checkStore(services), checkAlert(services)]);
+	const findings = [...settings, ...models, ...store, ...checkSpending(services), alert, patience(services)];
+	const problems = findings.filter(([state]) => state === "broken").length;
+	const answering = models.filter(([state]) => state === "sound").length;
+	if (problems > 0 || answering === 0) exitWith(services.session, 1);
+	const lines = findings.map(([state, line]) => `${MARKS[state]} ${oneLine(line)}`);
+	return [...lines, verdict(problems, answering, models.length)].join("\n");
+}
+
+function verdict(problems: number, answering: number, asked: number): string {
+	if (answering === 0) return "Not ready: no model can answer.";
+	if (problems > 0) return `At risk: ${plural(problems, "problem")}, and ${answering} of ${asked} can answer.`;
+	return asked === 1 ? "Ready, but with no fallback. /fallback add sets one." : `Ready: all ${asked} can answer.`;
+}
+
+function checkSettings(services: Services): Finding[] {
 	const { session, models, selection } = services;
+	const problems = [...session.config.load(), ...models.misnamed(), ...offNote(services)];
+	if (
+		session.settings.enabled &&
+		models.chain(selection.primary).length < models.configuredChain(selection.primary).length
+	)
+		problems.push(`The chain will not be used: ${session.whyLeftToPi ?? "fallback is off"}.`);
+	return problems.length > 0 ? problems.map((problem) => ["broken", problem]) : [["sound", "Settings"]];
+}
+
+async function checkModels(services: Services): Promise<Finding[]> {
+	const { models, selection } = services;
 	const candidates = models.candidates(selection.primary, models.configuredChain(selection.primary));
-	const results = new Map<Candidate, Result>();
+	const findings: Finding[] = [];
 	// Providers are asked side by side, and each one's models in turn, so that the check causes no throttle.
-	const providers = new Set(candidates.map(({ target }) => target.provider));
+	const byProvider = Map.groupBy(candidates, ({ target }) => target.provider);
 	await Promise.all(
-		Array.from(providers, async (provider) => {
-			for (const candidate of candidates.filter(({ target }) => target.provider === provider)) {
-				results.set(candidate, await probe(services, candidate));
+		Array.from(byProvider.values(), async (own) => {
+			for (const candidate of own) {
+				const [state, line] = await ask(services, candidate);
+				findings[candidates.indexOf(candidate)] = [state, `${labelOf(candidate.target)}: ${line}`];
 			}
 		}),
 	);
-	const broken = [...results.values()].filter(({ isBroken }) => isBroken).length;
-	const lines = candidates.map(
-		(one) => `${results.get(one)?.isBroken ? "✗" : "✓"} ${labelOf(one.target)}: ${results.get(one)?.line}`,
-	);
-	if (broken > 0) exitWith(session, 1);
-	return [broken > 0 ? `${broken} of ${candidates.length} cannot answer.` : "All can answer.", ...lines].join("\n");
+	return findings;
 }
 
-async function probe(
-	{ session, models, accounts, world, turn }: Services,
-	{ target, unusable }: Candidate,
-): Promise<Result> {
+async function ask(services: Services, { target, unusable }: Candidate): Promise<Finding> {
+	const { models, accounts, turn } = services;
 	const model = models.catalog.find(nameOf(target));
-	if (!model || unusable)
-		return { isBroken: true, line: `${unusable}.${model ? "" : models.catalog.suggestion(labelOf(target))}` };
-	const registry = session.ctx.modelRegistry;
-	const attempt = new Attempt({ target });
-	const signal = AbortSignal.timeout(TIMEOUT_MS);
-	const live = accounts.targetFor(nameOf(target));
+	if (!model || unusable) return ["broken", `${unusable}.`];
+	const [signal, sentAtMs, live] = [AbortSignal.timeout(TIMEOUT_MS), Date.now(), accounts.targetFor(nameOf(target))];
 	// pi spares its own login while another account is in use, and that one is being checked too.
 	accounts.use(target);
-	const messages = [{ role: "user" as const, content: "Reply with OK.", timestamp: Date.now() }];
-	const options = { maxTokens: MAX_TOKENS, maxRetries: 0, signal };
-	const reply = await sendOwn(attempt, registry, { model, context: { messages } as Call["context"], options });
-	accounts.use(live);
-	const time = duration(Date.now() - attempt.sentAtMs);
-	if (signal.aborted) return { isBroken: true, line: `no answer in ${time}` };
-	if (reply.stopReason !== "error") await turn.driver.attempts.noteAnswer(target, attempt.sentAtMs);
-	if (reply.stopReason !== "error") return { isBroken: false, line: `answered in ${time}` };
-	const failure = world.classify(attempt.evidence.report(reply), Date.now());
-	const message = messageIn(excerptOf(attempt.evidence.errorText(reply), attempt.evidence.secrets));
-	return { isBroken: true, line: `${CAUSES[failure.class]} (${failure.class}) after ${time}: ${message}` };
+	const { setback, repairs } = await sendTestRequest(services, model, target, signal).finally(() => accounts.use(live));
+	const time = duration(Date.now() - sentAtMs);
+	if (setback && signal.aborted) return ["broken", `no answer in ${time}`];
+	if (setback)
+		return ["broken", `${CAUSES[setback.failure.class]} (${setback.failure.class}): ${messageIn(setback.error)}`];
+	await turn.driver.attempts.noteAnswer(target, sentAtMs);
+	return ["sound", `answered in ${time}${repairs.length > 0 ? `, once repaired: ${repairs.join("; ")}` : ""}`];
+}
+
+async function checkStore({ server, session }: Services): Promise<Finding[]> {
+	const problem = await whyUnwritable(session.stateDir);
+	const folder: Finding = problem ? ["broken", `Store: ${problem}`] : ["sound", "Store: on this machine"];
+	if (!server) return [folder];
+	const refusal = (await server.check(HEALTH_KEY)) ?? (await server.check(LEDGER_KEY));
+	const shared: Finding = [refusal ? "broken" : "sound", `Store: ${server.host}${refusal ? ` (${refusal})` : ""}`];
+	return problem ? [shared, folder] : [shared];
+}
+
+async function whyUnwritable(folder: string): Promise<string | undefined> {
+	try {
+		await mkdir(folder, { recursive: true });
+		await access(folder, constants.W_OK);
+		return undefined;
+	} catch (error) {
+		return (error as Error).message;
+	}
+}
+
+function checkSpending({ models: { spending } }: Services): Finding[] {
+	if (spending.whyStopped) return [["broken", `Spending: ${spending.whyStopped}`]];
+	if (!spending.isLimited) return [["remark", "Spending on fallbacks has no limit; --max-spend sets one."]];
+	return spending.lines.map((line) => ["sound", line]);
+}
+
+async function checkAlert({ session, alerts }: Services): Promise<Finding> {
+	if (!session.settings.alert.command.trim()) return ["remark", "No alert.command is set."];
+	const problem = await alerts.test(session.modelName);
+	return problem ? ["broken", `alert.command ${problem}.`] : ["sound", "alert.command took a test alert."];
+}
+
+function patience({ world }: Services): Finding {
+	const limits = world.limits();
+	if (limits.keepTryingMs > 0) return ["sound", `A request is tried for ${duration(limits.keepTryingMs)}.`];
+	return ["remark", `Wait for a quota: ${quotaWait(limits)}. --keep-trying 8h outlasts more.`];
 }

@@ -5,6 +5,7 @@ import { nameOf } from "../core/target.ts";
 import type { Services } from "../pi/services.ts";
 import { chainHealth } from "../ui/health.ts";
 import { openMenu } from "../ui/menu/open.ts";
+import { addLogin } from "./account.ts";
 import { add, remove } from "./chain.ts";
 import { check } from "./check.ts";
 import { offNote, reload } from "./settings.ts";
@@ -19,6 +20,7 @@ export const FALLBACK_ACTIONS: Actions<"fallback"> = {
 	list,
 	add,
 	remove,
+	account: addLogin,
 	check,
 	next,
 	on: (services) => switchFallback(services, true),

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { durationMs } from "../config/duration.ts";
 import type { Services } from "../pi/services.ts";
-import { oneLine } from "../report/output.ts";
+import { oneLine, plain } from "../report/output.ts";
 import { CAUSES, dollars, duration, localTime, plural } from "../report/phrases.ts";
 import { reportSessions, type SessionReport } from "../report/sessions.ts";
 import { getAgentDir } from "../sdk.ts";
@@ -24,32 +24,26 @@ export async function report({ session: { ctx } }: Services, argument: string): 
 		throw new Error(`"${span.slice(0, 80)}" is not a duration. Usage: /retry report [2h] [json]`);
 	const folders = [join(getAgentDir(), "sessions"), ctx.sessionManager.getSessionDir()].filter(Boolean);
 	const sessions = await reportSessions(folders, Date.now() - spanMs);
-	if (!/\bjson\b/i.test(argument)) {
-		return [
-			`${plural(sessions.length, "session")} met a failure in the last ${duration(spanMs)}.`,
-			...sessions.map(describe),
-		].join("\n\n");
-	}
-	const json = JSON.stringify({ version: 1, sessions });
-	return ctx.hasUI ? json : print(`${json}\n`);
+	const open = sessions.filter(({ outcome }) => outcome === "unfinished" || outcome === "gave_up").length;
+	const title = `${plural(sessions.length, "session")} had trouble in the last ${duration(spanMs)}; ${open} left to resume.`;
+	const isJson = /\bjson\b/i.test(argument);
+	const text = isJson
+		? JSON.stringify({ version: 1, sessions })
+		: plain([title, ...sessions.map(describe)].join("\n\n"));
+	// In JSON mode, stdout is a stream of JSON lines.
+	return ctx.hasUI || (ctx.mode === "json" && !isJson) ? text : print(`${text}\n`);
 }
 
-function describe({
-	outcome,
-	lastFailureAt,
-	model,
-	cause,
-	error,
-	failures,
-	waitedMs,
-	fallbackCostUsd,
-	resume,
-}: SessionReport): string {
+function describe(session: SessionReport): string {
+	const { outcome, lastFailureAt, model, cause, error, failures, waitedMs, fallbackCostUsd, notes, resume } = session;
+	const what = [model, failures > 0 && (CAUSES[cause] ?? cause)].filter(Boolean).join(", ");
 	return [
-		`${OUTCOMES[outcome]} at ${localTime(Date.parse(lastFailureAt), Date.now())}: ${model}, ${CAUSES[cause] ?? cause}`,
+		`${OUTCOMES[outcome]} at ${localTime(Date.parse(lastFailureAt), Date.now())}${what && `: ${what}`}`,
 		error,
+		...notes,
 		`${plural(failures, "failed attempt")}, ${duration(waitedMs)} waited, ${dollars(fallbackCostUsd)} on fallbacks`,
 	]
+		.filter(Boolean)
 		.map(oneLine)
 		.concat(resume)
 		.join("\n  ");
@@ -61,7 +55,10 @@ async function print(text: string): Promise<undefined> {
 		try {
 			rest = rest.subarray(writeSync(STDOUT, rest));
 		} catch (error) {
-			if ((error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
+			const { code } = error as NodeJS.ErrnoException;
+			// The reader has had enough, as `head` does.
+			if (code === "EPIPE") return;
+			if (code !== "EAGAIN") throw error;
 			await sleep(5);
 		}
 	}

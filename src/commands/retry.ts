@@ -2,15 +2,17 @@ import type { ExtensionCommandContext, SessionEntry } from "@earendil-works/pi-c
 import { Attempts } from "../core/attempts.ts";
 import { excerptOf } from "../core/failure/redact.ts";
 import { earliest, labelOf } from "../core/policy/candidates.ts";
-import { describe, rejectionOf, repairsFor } from "../core/repair/repairs.ts";
+import { rejectionOf, repairsFor } from "../core/repair/repairs.ts";
 import { keyOf, type Target, targetOf } from "../core/target.ts";
 import { planHandOver } from "../pi/recovery/hand-over.ts";
 import type { Services } from "../pi/services.ts";
+import { workLeft } from "../pi/transcript/resume.ts";
 import { dataOf } from "../report/entries.ts";
 import { describeStep, duration, plural } from "../report/phrases.ts";
 import { report } from "./report.ts";
-import { filesInForce, offNote, reload, switchRetry } from "./settings.ts";
+import { offNote, reload, switchRetry } from "./settings.ts";
 import { statsTable } from "./stats.ts";
+import { status } from "./status.ts";
 import type { Actions } from "./subcommands.ts";
 
 export const RETRY_ACTIONS: Actions<"retry"> = {
@@ -26,34 +28,6 @@ export const RETRY_ACTIONS: Actions<"retry"> = {
 	stats: ({ session }) => statsTable(session.ctx.sessionManager.getEntries()),
 	report,
 };
-
-function status(services: Services): string {
-	const { session, world, waiter } = services;
-	const { settings, output, driver } = session;
-	const { maxRetries, quotaMaxWaitMs, keepTryingMs } = world.limits();
-	const { timeoutMs, firstTokenMs } = session.watch();
-	const state = { extension: "on", pi: "on, through pi's own loop", off: "off; errors get pi's own retry" }[driver];
-	const errorBudgets =
-		driver === "extension" ? `rate limit ${maxRetries.rate_limit}, transient ${maxRetries.transient}, ` : "";
-	const lines = [
-		...offNote(services),
-		`Retry is ${settings.enabled ? state : "off"}.`,
-		session.hostSettings().retry?.enabled === false &&
-			"pi's own retry.enabled is off, so errors are not retried on the same model.",
-		keepTryingMs > 0 && `A request is tried for ${duration(keepTryingMs)}, whatever the budgets.`,
-		`Budgets: ${errorBudgets}empty ${maxRetries.empty}, truncated ${maxRetries.truncated}, stalled ${maxRetries.stalled}`,
-		`Stall timeout: ${timeoutMs ? duration(timeoutMs) : "off"}. Wait for a quota: ${quotaMaxWaitMs ? `up to ${duration(quotaMaxWaitMs)}` : "off"}.`,
-		firstTokenMs > 0 && `Wait for a first token: up to ${duration(firstTokenMs)}.`,
-		`Patterns: ${settings.retry.patterns.map((pattern) => `/${pattern}/`).join(", ") || "none"}`,
-		URL.canParse(settings.store.url) && `Store: ${new URL(settings.store.url).host}`,
-		...services.cures.inForce().map((cure) => `Repair for ${cure.scope}: ${describe(cure).description}`),
-		...Array.from(services.models.windows.learned, ([model, { tokens }]) => `Window of ${model}: ${tokens} tokens`),
-		filesInForce(services),
-		settings.debug && `Debug log: ${output.logDestination}`,
-		waiter.status && `Waiting: ${waiter.status}`,
-	];
-	return lines.filter(Boolean).join("\n");
-}
 
 function retest({ cures, models }: Services): string {
 	const length = cures.inForce().length + models.windows.learned.size;
@@ -120,17 +94,9 @@ async function resume(
 ): Promise<string | undefined> {
 	if (!session.settings.enabled) return "Resuming needs pi-resilience to be on.";
 	if (!ctx.isIdle()) return "A run is under way, and nothing is holding it.";
-	if (!endsUnanswered(ctx.sessionManager.getBranch())) return "There is no wait to end and no failed run to resume.";
+	if (!workLeft(ctx)) return "There is no wait to end and no unfinished run to resume.";
 	await turn.resume(after);
 	// Without a UI, pi exits as soon as the command returns.
 	if (!ctx.hasUI) await ctx.waitForIdle();
 	return undefined;
-}
-
-function endsUnanswered(branch: SessionEntry[]): boolean {
-	const last = branch
-		.flatMap((entry) => (entry.type === "message" ? [entry.message] : []))
-		.findLast(({ role }) => ["user", "assistant", "toolResult"].includes(role));
-	if (last?.role !== "assistant") return last?.role === "user";
-	return last.stopReason === "error" || last.stopReason === "aborted" || last.content.length === 0;
 }

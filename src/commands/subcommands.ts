@@ -16,18 +16,19 @@ export const SUBCOMMANDS = {
 		off: "Leave errors to pi's own retry, and save that",
 		reload: "Read every settings file again",
 		test: "Show what would happen for the error text that follows",
-		now: "End the wait, or resume a run that failed",
+		now: "End the wait, or resume an unfinished run",
 		wait: "Wait for the earliest reset, then resume",
 		retest: "Drop this session's repairs, so that each is tested again",
 		stats: "Show this session's failures and recoveries by model",
-		report: "List all sessions that met a failure: [2h] [json]",
+		report: "List all sessions that had trouble: [2h] [json]",
 	},
 	fallback: {
 		status: "Show the primary, the active model and the chain's health",
 		list: "Show the chain, and the available models that match a filter",
 		add: "Add models to the chain, by name or glob",
 		remove: "Take models off the chain, by name or glob",
-		check: "Send one tiny request to each model and account",
+		account: "Add a further login: <provider> <name>",
+		check: "Test the settings, each model, the store and the alert",
 		next: "Leave a slow or waiting model now",
 		on: "Turn fallback on for this session",
 		off: "Turn fallback off for this session",
@@ -37,7 +38,7 @@ export const SUBCOMMANDS = {
 };
 
 export function takesArgument(subcommand: string): boolean {
-	return ["test", "report", "list", "add", "remove"].includes(subcommand);
+	return ["test", "report", "list", "add", "remove", "account"].includes(subcommand);
 }
 
 /** The empty name is the bare command. */

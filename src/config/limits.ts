@@ -20,6 +20,7 @@ const LONGEST_REPEAT_PAUSE_MS = 30_000;
 const BACKOFF_CAP_MS = 60_000;
 /** A daily quota may state a few seconds every time that it is asked. */
 const MAX_QUOTA_WAITS = 5;
+const QUOTA_GRACE_MS = 5 * 60_000;
 const OFFLINE_MS = 3_600_000;
 const LOADING_MS = 2 * 60_000;
 
@@ -72,6 +73,7 @@ export function limitsFrom({ settings, host, piRetries, isSet }: LimitSources): 
 		maxFallbacks: settings.fallback.maxRetriesPerTurn,
 		leavesOnRefusal: settings.fallback.onRefusal,
 		quotaMaxWaitMs: Math.max(settings.quota.maxWaitMs, quotaPatienceMs),
+		quotaGraceMs: forErrors(isSet("quota", "maxWaitMs") ? 0 : QUOTA_GRACE_MS),
 		keepTryingMs: forErrors(settings.retry.keepTryingMs),
 		offlineMs: unlessBudgeted(OFFLINE_MS),
 		loadingMs: unlessBudgeted(LOADING_MS),

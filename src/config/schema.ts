@@ -105,10 +105,15 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 		byModel: table(chain("The chain for this primary."), "Chains by primary, keyed `provider/id` or `provider/*`."),
 		agents: table(chain("The chain for this subagent."), "Chains by the name of a subagent."),
 	}),
-	quota: section(quota, { maxWaitMs: duration("The longest wait for a quota to reset when no fallback is usable.") }),
+	quota: section(quota, {
+		maxWaitMs: duration(
+			"The longest wait for a quota to reset when no fallback is usable. Unset, one reset within five minutes is waited for.",
+		),
+	}),
 	stall: section(stall, {
 		timeoutMs: duration("How long a model may make no progress; 0 is no limit."),
 		firstTokenMs: duration("How long a model may take to start its reply; 0 is no limit."),
+		toolTimeoutMs: duration("How long a shell command that has no timeout of its own may run; 0 is no limit."),
 	}),
 	pace: table(
 		row({

@@ -37,7 +37,7 @@ export interface Settings {
 		agents: Record<string, string[]>;
 	};
 	quota: { maxWaitMs: number };
-	stall: { timeoutMs: number; firstTokenMs: number };
+	stall: { timeoutMs: number; firstTokenMs: number; toolTimeoutMs: number };
 	pace: PaceSettings;
 	repair: { enabled: boolean };
 	guards: Record<GuardName, boolean>;
@@ -55,7 +55,7 @@ export type ExportedSettings = Optional<
 > & {
 	retry: Optional<Settings["retry"], "keepTryingMs">;
 	fallback: Optional<Settings["fallback"], "maxSpendUsd" | "maxSpendUsdPerDay" | "onRefusal">;
-	stall: Optional<Settings["stall"], "firstTokenMs">;
+	stall: Optional<Settings["stall"], "firstTokenMs" | "toolTimeoutMs">;
 };
 
 export const DEFAULT_SETTINGS: Settings = {
@@ -87,7 +87,7 @@ export const DEFAULT_SETTINGS: Settings = {
 		agents: {},
 	},
 	quota: { maxWaitMs: 0 },
-	stall: { timeoutMs: 900_000, firstTokenMs: 0 },
+	stall: { timeoutMs: 900_000, firstTokenMs: 0, toolTimeoutMs: 0 },
 	pace: {},
 	repair: { enabled: true },
 	guards: { limitNotice: true, standIn: true, callAsText: true, repetition: true, cutCall: true, sameCall: true },

@@ -51,10 +51,6 @@ export class FaultGuard implements Safety {
 		return this.#pi.on(type as "turn_start", guarded as never);
 	}
 
-	get isSound(): boolean {
-		return !this.#faulted;
-	}
-
 	fault(error: unknown, ctx: ExtensionContext): void {
 		if (this.#faulted) return;
 		this.#faulted = true;

@@ -23,3 +23,10 @@ export function readFlags(pi: ExtensionAPI): Flags {
 		debug: pi.getFlag("resilience-debug") === true,
 	};
 }
+
+/** The arguments that give another pi the same flags. */
+export function ownArguments({ fallback, keepTrying, maxSpend, debug }: Flags): string[] {
+	const values = { "--fallback": fallback?.join(","), "--keep-trying": keepTrying, "--max-spend": maxSpend };
+	const given = Object.entries(values).flatMap(([flag, value]) => (value === undefined ? [] : [flag, value]));
+	return debug ? [...given, "--resilience-debug"] : given;
+}

@@ -7,8 +7,8 @@ const SUBAGENT_TOOLS = ["Agent", "SubagentWorkflow", "subagent"];
 
 export function registerHooks(guard: FaultGuard): void {
 	guard.on("session_start", (_event, { session, models }) => {
-		if (session.subagentName !== undefined || !session.fallbackEnabled) return;
-		for (const problem of models.catalog.problemsIn(session.chainEntries)) session.output.warnOnce(problem);
+		if (session.subagentName !== undefined) return;
+		for (const problem of models.misnamed()) session.output.warnOnce(problem);
 	});
 	guard.on("before_agent_start", (_event, { turn }) => turn.onPrompt());
 	guard.on("turn_start", (_event, { turn }) => turn.onTurnStart());
@@ -18,7 +18,7 @@ export function registerHooks(guard: FaultGuard): void {
 		const replacement = await turn.onMessageEnd(message);
 		return replacement && { message: replacement };
 	});
-	guard.on("agent_settled", (_event, { turn }) => turn.onSettled());
+	guard.on("agent_settled", ({ aborted }, { turn }) => turn.onSettled(aborted));
 	guard.on("model_select", (_event, { turn }) => turn.onModelSelect());
 	guard.on("session_tree", (_event, { selection }) => selection.onTreeMove());
 
@@ -35,6 +35,8 @@ export function registerHooks(guard: FaultGuard): void {
 	guard.on("ui_prompt_end", (_event, { session }) => {
 		session.openDialogs = Math.max(0, session.openDialogs - 1);
 	});
+	guard.on("tool_call", (call, { shells }) => shells.onCall(call));
+	guard.on("tool_execution_end", ({ toolCallId }, { shells }) => shells.onEnd(toolCallId));
 	guard.on("tool_execution_start", ({ toolName, args }, { session }) => {
 		if (SUBAGENT_TOOLS.includes(toolName)) briefChildren(session, toolName, args);
 	});

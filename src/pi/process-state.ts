@@ -10,6 +10,8 @@ interface ProcessState {
 	liveAccounts: Map<string, string>;
 	/** What a key's command gives now, by the key that pi still has in its cache. */
 	renewedKeys: Map<string, string>;
+	watchedSignals: Set<string>;
+	signalsReceived: string[];
 }
 
 const KEY = Symbol.for("pi-resilience.memory.1");
@@ -20,6 +22,8 @@ export const processState: ProcessState = {
 	loggedLoad: false,
 	liveAccounts: new Map(),
 	renewedKeys: new Map(),
+	watchedSignals: new Set(),
+	signalsReceived: [],
 	...Reflect.get(globalThis, KEY),
 };
 Reflect.set(globalThis, KEY, processState);

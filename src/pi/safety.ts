@@ -4,7 +4,6 @@ export type EventOf<Type extends ExtensionEvent["type"]> = Extract<ExtensionEven
 
 /** The fault guard, as the parts that it guards see it. */
 export interface Safety {
-	readonly isSound: boolean;
 	/** Returns the function that unsubscribes. */
 	on<Type extends ExtensionEvent["type"]>(type: Type, handler: (event: EventOf<Type>) => unknown): () => void;
 	fault(error: unknown, ctx: ExtensionContext): void;

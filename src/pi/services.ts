@@ -23,6 +23,7 @@ import { Waiter } from "./recovery/waiter.ts";
 import { SessionWorld } from "./recovery/world.ts";
 import type { Safety } from "./safety.ts";
 import type { Session } from "./session.ts";
+import { ShellCommands } from "./shell-commands.ts";
 import { Cures } from "./transcript/cures.ts";
 import { QueueMirror } from "./transcript/queue-mirror.ts";
 
@@ -31,6 +32,7 @@ export interface Services extends Shared {
 	queue: QueueMirror;
 	server: Server | undefined;
 	turn: Turn;
+	shells: ShellCommands;
 	claimSummaries(signal: AbortSignal): void;
 	close(): Promise<void>;
 }
@@ -53,6 +55,7 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 	if (settings.enabled) selection.restore(isStartup);
 	const queue = new QueueMirror(ctx);
 	const turn = new Turn(shared, selection, queue);
+	const shells = new ShellCommands(session, alerts);
 	if (!processState.loggedLoad)
 		session.debug(() => `loaded on pi ${VERSION}; budgets ${JSON.stringify(world.limits().maxRetries)}`);
 	processState.loggedLoad ||= settings.debug;
@@ -62,9 +65,11 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 		queue,
 		server,
 		turn,
+		shells,
 		claimSummaries: (signal) => claimSummaries(shared, () => selection.primary, signal),
 		async close() {
 			waiter.shutDown();
+			shells.close();
 			turn.standDown();
 			await turn.driver.attempts.close();
 			await Promise.all([backend.close(), alerts.finish()]);

@@ -29,7 +29,7 @@ export interface BurstEntry {
 	/** The model that failed first. */
 	model: string;
 	waitedMs: Record<string, number>;
-	/** Absent where notices are off. */
+	/** Absent where notices are off, or something else has told of it. */
 	line?: string;
 	details: string[];
 	/** What each repair that was tried changed. */
@@ -55,11 +55,22 @@ export interface NoteEntry {
 	isQuiet?: true;
 }
 
+export type RunOutcome = "finished" | "unfinished" | "gave_up" | "cancelled";
+
+/** What a run's messages do not show. */
+export interface RunEntry {
+	version: 1;
+	/** Our own command-line arguments, from here on. */
+	flags?: string[];
+	outcome?: RunOutcome;
+}
+
 /** What an attempt names as its repair while the cause is being looked for. */
 export const DIAGNOSIS = "diagnosis";
 
 export interface Entries {
 	"resilience.note": NoteEntry;
+	"resilience.run": RunEntry;
 	/** A model takes less than its listed window. */
 	"resilience.limit": Limit & { version: 1; model: string };
 	/** The repairs and limits before it no longer hold. */
@@ -74,6 +85,9 @@ export interface Entries {
 
 /** A hidden message that asks the model to go on. */
 export const NUDGE_MESSAGE = "resilience.nudge";
+
+/** An empty one that starts a run with no prompt. */
+export const RESUME_MESSAGE = "resilience.resume";
 
 export function dataOf<Type extends keyof Entries>(
 	entry: SessionEntry | undefined,

@@ -38,13 +38,13 @@ export function causeInWords({ class: failureClass, trait, status }: Failure, pr
 }
 
 /** The sentence in an error, without the JSON, HTML and prefixes round it. */
-export function messageIn(error: string): string {
+export function messageIn(error: string, maxChars: number = MAX_MESSAGE_CHARS): string {
 	let text = error;
 	for (let inner: string | undefined = error; inner; inner = fieldIn(inner)) text = inner;
 	// A page's title, or the code of a body that has no sentence.
 	const title = text.match(/<title>([^<]+)</i)?.[1] ?? text.match(/^[\d: ]*\{.*?"(?:code|type)":\s?"(\w+_\w+)"/)?.[1];
 	const bare = oneLine(title ?? text).replace(/^(?:[\w -]{0,40}API error \(\d{3}\):|\d{3}:?) (?!status code)/, "");
-	return bare.length > MAX_MESSAGE_CHARS ? `${bare.slice(0, MAX_MESSAGE_CHARS).toWellFormed()}…` : bare;
+	return bare.length > maxChars ? `${bare.slice(0, maxChars).toWellFormed()}…` : bare;
 }
 
 /** Bodies come cut off and in Python's notation, so they are searched and not parsed. */

@@ -11,33 +11,15 @@ import { type AttemptEntry, type BurstEntry, DIAGNOSIS, type NoteEntry } from ".
 import { DECISION_CHANNEL, type DecisionEvent } from "./events.ts";
 import { causeInWords, messageIn, nextStepInWords } from "./giving-up.ts";
 import { type Output, oneLine } from "./output.ts";
-import {
-	CAUSES,
-	type Countdown,
-	causeOf,
-	countdown,
-	describeSkips,
-	describeStep,
-	duration,
-	nextStep,
-	plural,
-	price,
-} from "./phrases.ts";
+import { CAUSES, type Countdown, causeOf, countdown, describeSkips, describeStep, nextStep, price } from "./phrases.ts";
+import { type Incident, Story } from "./story.ts";
 
-const MAX_DETAIL_CHARS = 300;
-const MAX_QUOTED_CHARS = 100;
+const MAX_QUOTED_CHARS = 200;
 const SHORTEST_REPORTED_HOLD_MS = 2000;
 const LONG_WAIT_MS = 60_000;
 
-/** A failure of one target, with the error as it may be stored and shown. */
-export interface Incident {
-	target: Target;
-	failure: Failure;
-	error: string;
-	endedAtMs: number;
-	/** What a diagnosis that found no cure has shown. */
-	verdict?: string;
-}
+/** How a request's trying ends. One that is `unfinished` leaves no burst, as if the process had been killed. */
+export type Closing = BurstEntry["outcome"] | "unfinished";
 
 interface Host {
 	pi: ExtensionAPI;
@@ -50,29 +32,6 @@ interface Names {
 	provider(id: string): string;
 	model(name: string): Model<Api> | undefined;
 	hasAnswered(provider: string): boolean;
-}
-
-/** All that has happened to one request. */
-class Story {
-	/** The latest incident and the count, for each class on each target. */
-	readonly tallies = new Map<string, { latest: Incident; count: number }>();
-	readonly announced = new Set<string>();
-	readonly waitedMs: Record<string, number> = {};
-	readonly repairs: string[] = [];
-	latest: Incident | undefined;
-	delay: Countdown | undefined;
-	explanation: string | undefined;
-	hadLongWait = false;
-
-	get totalWaitedMs(): number {
-		return Object.values(this.waitedMs).reduce((sum, ms) => sum + ms, 0);
-	}
-
-	/** How each target failed last. */
-	get lastIncidents(): Incident[] {
-		const inOrder = Array.from(this.tallies.values(), ({ latest }) => latest).sort((a, b) => a.endedAtMs - b.endedAtMs);
-		return [...new Map(inOrder.map((incident) => [keyOf(incident.target), incident])).values()];
-	}
 }
 
 /** Tells the user, the transcript, the alert command and other extensions what happens to a request. */
@@ -95,14 +54,7 @@ export class Journal {
 		const { pi, output, settings } = this.#host;
 		const { target, failure, error, endedAtMs } = incident;
 		const story = this.#story;
-		const key = `${keyOf(target)} ${failure.class}`;
-		story.tallies.set(key, { latest: incident, count: (story.tallies.get(key)?.count ?? 0) + 1 });
-		story.latest = {
-			...incident,
-			verdict:
-				incident.verdict ??
-				(story.latest && keyOf(story.latest.target) === keyOf(target) ? story.latest.verdict : undefined),
-		};
+		story.add(incident);
 
 		const label = oneLine(`${this.#names.provider(target.provider)} ${causeOf(failure)} — ${nextStep(step)}`);
 		const [model, { account }, { rule, status, waitMs }] = [nameOf(target), target, failure];
@@ -165,6 +117,7 @@ export class Journal {
 		};
 		pi.appendEntry("resilience.note", entry);
 		this.#host.debug(() => [entry.line, ...entry.details].join(" "));
+		this.#story.isTold ||= !isQuiet;
 		if (!isQuiet) output.beside([entry.line, ...entry.details].join(" "));
 	}
 
@@ -204,34 +157,28 @@ export class Journal {
 
 	/** Targets that all fail take turns; each is announced once for a request, and the footer follows the rest. */
 	announceSwitch(from: Target, to: Target, step: Switch, primary: string): void {
-		const { announced, latest } = this.#story;
+		const { announced } = this.#story;
 		if (announced.has(keyOf(to)) || keyOf(from) === keyOf(to)) return;
 		announced.add(keyOf(to));
 		const isReturn = step.reason === REOPENED;
-		const incident = latest && keyOf(latest.target) === keyOf(from) && !step.cause ? latest : undefined;
-		const quoted = incident && messageIn(incident.error).replace(/\.$/, "");
-		const short =
-			quoted && quoted.length > MAX_QUOTED_CHARS ? `${quoted.slice(0, MAX_QUOTED_CHARS).toWellFormed()}…` : quoted;
-		const why = incident
-			? `${CAUSES[incident.failure.class]}${short ? ` (${short})` : ""}`
-			: step.cause
-				? `cooling down (${CAUSES[step.cause]})`
-				: step.reason;
-		const cost =
-			step.model === primary || step.model === nameOf(from) ? undefined : this.#names.model(step.model)?.cost;
-		const text = oneLine(
-			[
-				isReturn
-					? `Back on ${labelOf(to)} from ${labelOf(from)}: it may answer again.`
-					: `Switched ${this.#kind === "summary" ? "the summary " : ""}from ${labelOf(from)} to ${labelOf(to)}: ${why}.`,
-				cost ? ` Price: ${price(cost)}.` : "",
-				step.drawback ? ` It ${step.drawback}, but nothing else is left.` : "",
-				describeSkips(step.skipped),
-			].join(""),
-		);
-		this.#host.debug(() => text);
-		if (this.#host.settings.fallback.notify) this.#host.output.notice(text);
-		if (!isReturn) this.#alerts.send("switched", step.model, text);
+		const incident = step.cause ? undefined : this.#story.latestOn(from);
+		const cause = incident?.failure.class ?? step.cause;
+		const why = cause ? `${CAUSES[cause]} on ${labelOf(from)}` : step.reason;
+		const line = isReturn
+			? `Back on ${labelOf(to)} from ${labelOf(from)}.`
+			: `Switched ${this.#kind === "summary" ? "the summary " : ""}to ${labelOf(to)}: ${why}.`;
+		const said = incident && messageIn(incident.error, MAX_QUOTED_CHARS);
+		const isPriced = step.model !== primary && step.model !== nameOf(from);
+		const cost = isPriced ? this.#names.model(step.model)?.cost : undefined;
+		const details = [
+			said ? `It said: ${said.replace(/(?<![.…!?])$/, ".")}` : "",
+			step.cause && !isReturn ? "It is still cooling down." : "",
+			cost ? `Price: ${price(cost)}.` : "",
+			step.drawback ? `${labelOf(to)} ${step.drawback}, but nothing else is left.` : "",
+			describeSkips(step.skipped),
+		].filter(Boolean);
+		this.note("switch", to, line, details);
+		if (!isReturn) this.#alerts.send("switched", step.model, oneLine([line, ...details].join(" ")));
 	}
 
 	/** The lines of the final error. The last is the next step. */
@@ -241,11 +188,7 @@ export class Journal {
 		const held: Failure = { class: "rate_limit", rule: "stated-wait", reason: step.reason };
 		const { failure, error, target: failed } = story.latest ?? { failure: held, error: "", target };
 		story.latest ??= { failure, error, target, endedAtMs: nowMs };
-		const tried = Array.from(
-			story.tallies.values(),
-			({ latest, count }) =>
-				`${labelOf(latest.target)} (${CAUSES[latest.failure.class]}${count > 1 ? ` ×${count}` : ""})`,
-		);
+		const { tried } = story;
 		const stated = story.lastIncidents.map((one) => ({
 			model: labelOf(one.target),
 			atMs: one.endedAtMs + (one.failure.waitMs ?? 0),
@@ -267,47 +210,27 @@ export class Journal {
 		return lines;
 	}
 
-	/** Ends the story, with one line if anything failed. */
-	close(outcome: BurstEntry["outcome"], answeredBy?: Target): void {
+	/** Ends the story. It gets a line if anything failed that no note and no final error has told of. */
+	close(outcome: Closing, answeredBy?: Target): void {
 		const story = this.#story;
 		this.#story = new Story();
-		const tallies = [...story.tallies.values()];
-		const summary = this.#summary(story, outcome, answeredBy);
+		if (outcome === "unfinished" || !(story.latest || story.hadLongWait)) return;
+		const summary = story.summary(outcome, answeredBy, this.#names.provider);
 		if (answeredBy && story.hadLongWait) this.#alerts.send("recovered", nameOf(answeredBy), summary);
 		if (outcome === "gave_up" && story.latest && this.#kind === "turn") {
 			this.#alerts.send("gave_up", nameOf(story.latest.target), story.explanation ?? summary);
 		}
-		if (!tallies[0]) return;
-		const details = tallies.map(({ latest: { target, failure, error }, count }) =>
-			oneLine(`${count}× ${labelOf(target)}, ${CAUSES[failure.class]}: ${error}`).slice(0, MAX_DETAIL_CHARS),
-		);
+		if (!story.firstFailed) return;
+		const isNews = !story.isTold && outcome !== "gave_up";
 		const entry: BurstEntry = {
 			version: 1,
 			outcome,
-			model: nameOf(tallies[0].latest.target),
+			model: nameOf(story.firstFailed),
 			waitedMs: story.waitedMs,
-			line: this.#host.settings.retry.notify ? `↻ ${summary}` : undefined,
-			details,
+			line: this.#host.settings.retry.notify && isNews ? `↻ ${summary}` : undefined,
+			details: story.details,
 			repairs: story.repairs.length > 0 ? story.repairs : undefined,
 		};
 		this.#host.pi.appendEntry("resilience.burst", entry);
-	}
-
-	#summary(story: Story, outcome: BurstEntry["outcome"], answeredBy: Target | undefined): string {
-		const tallies = [...story.tallies.values()];
-		const causes = new Set(
-			tallies.map(({ latest }) => `${this.#names.provider(latest.target.provider)} ${CAUSES[latest.failure.class]}`),
-		);
-		const failures = tallies.reduce((sum, { count }) => sum + count, 0);
-		const isElsewhere = answeredBy && tallies[0] && keyOf(answeredBy) !== keyOf(tallies[0].latest.target);
-		const verb = {
-			recovered: `Recovered${isElsewhere ? ` on ${labelOf(answeredBy)}` : ""}`,
-			gave_up: "Gave up",
-			cancelled: "Cancelled",
-		}[outcome];
-		const waited = story.totalWaitedMs >= 100 ? `, ${duration(story.totalWaitedMs)} waited` : "";
-		return oneLine(
-			`${verb} after ${plural(failures, "failed attempt")}${waited}${causes.size > 0 ? ": " : ""}${[...causes].join(", ")}`,
-		);
 	}
 }

@@ -1,24 +1,24 @@
-// Reads pi's transcripts for `/retry report`.
-import { createReadStream } from "node:fs";
+// What `/retry report` says of each session.
+
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { FailureClass } from "../core/failure/failure.ts";
-import { type BurstEntry, dataOf } from "./entries.ts";
+import { excerptOf } from "../core/failure/redact.ts";
+import { type AttemptEntry, type BurstEntry, dataOf, RESUME_MESSAGE } from "./entries.ts";
 import { messageIn } from "./giving-up.ts";
+import { latestOutcome, outcomeAt } from "./outcome.ts";
+import { entriesFromLast, headerAndOurEntries } from "./transcript-file.ts";
 
-const NEWLINE = 10;
-const OURS = Buffer.from('"customType":"resilience.');
-/** Our entries and pi's header are small, so the rest of a longer line is not kept. */
-const MAX_LINE_BYTES = 64 * 1024;
-const CHUNK_BYTES = 256 * 1024;
+const MAX_NOTES = 10;
 const FILES_AT_ONCE = 4;
 
 export interface SessionReport {
 	file: string;
 	cwd: string;
-	/** Of its latest failure. `unfinished` is a pi that is still trying, or was killed. */
+	/** Of its latest run. `unfinished` is a pi that is still at work, or was cut off. */
 	outcome: BurstEntry["outcome"] | "unfinished";
+	/** Of its latest failure. With none, they are `unknown` and what the transcript shows. */
 	cause: FailureClass;
 	model: string;
 	error: string;
@@ -26,10 +26,12 @@ export interface SessionReport {
 	failures: number;
 	waitedMs: number;
 	fallbackCostUsd: number;
+	/** The latest switches, repairs and doubts. */
+	notes: string[];
 	resume: string;
 }
 
-/** The sessions under the folders that have met a failure since `sinceMs`, the latest first. */
+/** The sessions under the folders that have not gone smoothly since `sinceMs`, the latest first. */
 export async function reportSessions(folders: readonly string[], sinceMs: number): Promise<SessionReport[]> {
 	const files = new Set<string>();
 	for (const folder of folders) {
@@ -52,60 +54,84 @@ export async function reportSessions(folders: readonly string[], sinceMs: number
 async function reportSession(file: string, sinceMs: number): Promise<SessionReport | undefined> {
 	const stats = await stat(file);
 	if (!stats.isFile() || stats.mtimeMs < sinceMs) return undefined;
-	let cwd: string | undefined;
-	let latest: Pick<SessionReport, "outcome" | "cause" | "model" | "error" | "lastFailureAt"> | undefined;
-	const sums = { failures: 0, waitedMs: 0, fallbackCostUsd: 0 };
-	for await (const line of headerAndOurLines(file)) {
-		const entry = parsed(line);
-		cwd ??= (entry as { cwd?: string } | undefined)?.cwd;
+	const record = await readRecord(file, sinceMs);
+	if (!record) return undefined;
+	const tail = await entriesFromLast(file, stats.size, outcomeAt);
+	const last = tail[0] && Date.parse(tail[0].timestamp) >= sinceMs ? tail[0] : undefined;
+	const outcome = outcomeOf(tail, record.burst);
+	const { cwd, flags, failure, sums, notes } = record;
+	const isOpen = last && (outcome === "unfinished" || outcome === "gave_up");
+	const at = failure?.at ?? (isOpen ? last.timestamp : record.eventAt);
+	if (!at) return undefined;
+
+	const reply = last?.type === "message" && last.message.role === "assistant" ? last.message : undefined;
+	return {
+		file,
+		cwd,
+		outcome,
+		cause: failure?.class ?? "unknown",
+		model: failure?.model ?? (reply ? `${reply.provider}/${reply.model}` : record.model),
+		error: messageIn(failure?.error ?? excerptOf(outcome === "gave_up" ? (reply?.errorMessage ?? "") : "", [])),
+		lastFailureAt: at,
+		...sums,
+		notes,
+		// pi would take a piped stdin for the start of its prompt.
+		resume: `cd ${quoted(cwd)} && pi --session ${[quoted(file), ...flags.map(word)].join(" ")} -p '/retry now' </dev/null`,
+	};
+}
+
+/** `burst` is how the latest failure's trying ended. Where it has not, an error in the transcript is not the end. */
+function outcomeOf(tail: SessionEntry[], burst: SessionReport["outcome"] | undefined): SessionReport["outcome"] {
+	const shown = latestOutcome(tail);
+	if (shown === undefined) return burst ?? "unfinished";
+	if (shown === "finished") return "recovered";
+	if (tail.some((entry) => dataOf(entry, "resilience.burst")?.outcome === "cancelled")) return "cancelled";
+	return shown === "gave_up" && burst === "unfinished" ? burst : shown;
+}
+
+/** What our entries say of the time since `sinceMs`. */
+interface OurRecord extends Pick<SessionReport, "cwd" | "model" | "notes"> {
+	flags: string[];
+	failure?: AttemptEntry & { at: string };
+	burst?: SessionReport["outcome"];
+	/** Of the latest switch, repair, doubt, resume or spending. */
+	eventAt?: string;
+	sums: Pick<SessionReport, "failures" | "waitedMs" | "fallbackCostUsd">;
+}
+
+async function readRecord(file: string, sinceMs: number): Promise<OurRecord | undefined> {
+	let record: OurRecord | undefined;
+	for await (const entry of headerAndOurEntries(file)) {
+		const cwd = record?.cwd ?? (entry as { cwd?: unknown } | undefined)?.cwd;
 		if (typeof cwd !== "string") return undefined;
-		if (!entry || !(Date.parse(entry.timestamp) >= sinceMs)) continue;
-		const [attempt, burst] = [dataOf(entry, "resilience.attempt"), dataOf(entry, "resilience.burst")];
-		sums.fallbackCostUsd = dataOf(entry, "resilience.spend")?.totalUsd ?? sums.fallbackCostUsd;
-		sums.waitedMs += Object.values(burst?.waitedMs ?? {}).reduce((sum, ms) => sum + ms, 0);
-		if (burst && latest) latest.outcome = burst.outcome;
-		if (!attempt) continue;
-		sums.failures++;
-		latest = {
-			outcome: "unfinished",
-			cause: attempt.class,
-			model: attempt.model,
-			error: attempt.error,
-			lastFailureAt: entry.timestamp,
-		};
+		record ??= { cwd, model: "", notes: [], flags: [], sums: { failures: 0, waitedMs: 0, fallbackCostUsd: 0 } };
+		record.flags = dataOf(entry, "resilience.run")?.flags ?? record.flags;
+		if (entry && Date.parse(entry.timestamp) >= sinceMs) takeIn(record, entry);
 	}
-	if (!latest || !cwd) return undefined;
-	const resume = `cd ${quoted(cwd)} && pi --session ${quoted(file)}${latest.outcome === "recovered" ? "" : " '/retry now'"}`;
-	return { file, cwd, ...latest, error: messageIn(latest.error), ...sums, resume };
+	return record;
 }
 
-/** The last line of a pi that was killed may be cut off. */
-function parsed(line: string): SessionEntry | undefined {
-	try {
-		return JSON.parse(line);
-	} catch {
-		return undefined;
-	}
-}
-
-/** Searches the bytes, so that a transcript's messages are never decoded or held. */
-async function* headerAndOurLines(file: string): AsyncGenerator<string> {
-	let unfinished: Buffer = Buffer.alloc(0);
-	let isFirst = true;
-	for await (const chunk of createReadStream(file, { highWaterMark: CHUNK_BYTES })) {
-		const bytes = Buffer.concat([unfinished, chunk]);
-		const end = bytes.lastIndexOf(NEWLINE) + 1;
-		for (let at = isFirst ? 0 : bytes.indexOf(OURS); at >= 0 && at < end; ) {
-			const lineEnd = bytes.indexOf(NEWLINE, at);
-			yield bytes.toString("utf8", bytes.lastIndexOf(NEWLINE, at) + 1, lineEnd);
-			at = bytes.indexOf(OURS, lineEnd);
-		}
-		isFirst = false;
-		unfinished = bytes.subarray(end, end + MAX_LINE_BYTES);
-	}
-	if (unfinished.includes(OURS)) yield unfinished.toString();
+function takeIn(record: OurRecord, entry: SessionEntry): void {
+	const { sums } = record;
+	const [attempt, burst] = [dataOf(entry, "resilience.attempt"), dataOf(entry, "resilience.burst")];
+	const [note, spend] = [dataOf(entry, "resilience.note"), dataOf(entry, "resilience.spend")];
+	const fallback = dataOf(entry, "resilience.route")?.fallback;
+	const isResume = entry.type === "custom_message" && entry.customType === RESUME_MESSAGE;
+	if (note || spend || fallback || isResume) record.eventAt = entry.timestamp;
+	if (note && !record.notes.includes(note.line)) record.notes = [...record.notes, note.line].slice(-MAX_NOTES);
+	record.model = note?.model ?? fallback ?? record.model;
+	record.burst = attempt ? "unfinished" : (burst?.outcome ?? record.burst);
+	sums.fallbackCostUsd = spend?.totalUsd ?? sums.fallbackCostUsd;
+	sums.waitedMs += Object.values(burst?.waitedMs ?? {}).reduce((sum, ms) => sum + ms, 0);
+	if (!attempt) return;
+	sums.failures++;
+	record.failure = { ...attempt, at: entry.timestamp };
 }
 
 function quoted(text: string): string {
 	return `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+function word(text: string): string {
+	return /^[\w./,:-]+$/.test(text) ? text : quoted(text);
 }

@@ -1,5 +1,6 @@
 import { globSync } from "node:fs";
 import { expect, test } from "vitest";
+import { KEYS } from "../../harness/keys.ts";
 import { done, httpError, noCredit, overload, shell, spentFor, wrongKey } from "../../harness/replies.ts";
 import { API_KEY } from "../../harness/sandbox.ts";
 import { COMPACTS_EARLY, expectDone, expectFailure, occurrences, open, rpcWithHistory } from "../support.ts";
@@ -30,7 +31,7 @@ async function openClub(models, logins, resilience = {}) {
 		"agent/extensions/club.js",
 		`export default (pi) => pi.registerProvider("club", { baseUrl: "${pi.provider.url}", api: "anthropic-messages",
 			models: [{ id: "member", name: "m", input: ["text"], contextWindow: 200000, maxTokens: 4000, cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }],
-			oauth: { name: "Club", login: async () => ({}), getApiKey: ({ access }) => access, async refreshToken() {
+			oauth: { name: "Club", login: async () => ({ access: "signed-in", refresh: "r", expires: Date.now() + ${HOUR_MS} }), getApiKey: ({ access }) => access, async refreshToken() {
 				const response = await fetch("${pi.provider.url}", { method: "POST", body: '{"model":"token"}' });
 				if (!response.ok) throw new Error("Refresh failed: " + response.status + " " + await response.text());
 				return response.json();
@@ -186,5 +187,23 @@ test("a project can set no account, alert or store, even a trusted one", async (
 		3,
 		undefined,
 		false,
+	]);
+});
+
+test("a second login is added from the TUI, and takes over at once", async () => {
+	const member = ({ key }) => (key === "signed-in" ? done : spentFor(7200));
+	const { pi } = await openClub({ member }, { club: ["first"] });
+	const screen = await pi.tui({ model: "club/member" });
+	await screen.submit("/fallback account acme home");
+	await screen.shows("acme has no login");
+	await screen.submit("/fallback account club home");
+	await screen.shows("/login club@home");
+	await screen.press(KEYS.enter);
+	await screen.shows(/Logged in to .*home/);
+	await screen.submit("Go.");
+	await screen.shows("All done.");
+	expect([keys(pi), JSON.parse(pi.read("agent/resilience.json")).accounts]).toEqual([
+		["first", "signed-in"],
+		{ club: { home: { login: true } } },
 	]);
 });

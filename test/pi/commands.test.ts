@@ -17,8 +17,8 @@ test("/retry shows the state, budgets, patterns, files and any wait, and /retry 
 	await rpc.command("/retry now");
 	await rpc.settled();
 	expect(pi.requests).toHaveLength(2);
-	expect(await rpc.command("/retry now")).toContain("no failed run");
-	expect(await rpc.command("/retry wait")).toContain("no failed run");
+	expect(await rpc.command("/retry now")).toContain("no unfinished run");
+	expect(await rpc.command("/retry wait")).toContain("no unfinished run");
 });
 
 test("/retry now resumes a failed run through further faults, and leaves nothing in the context", async () => {
@@ -187,20 +187,6 @@ test("an entry that names no model is reported at the start", async () => {
 	expect((await pi.print()).stderr).toBe(
 		'pi-resilience: The fallback "bolt/sprae" names no model. Did you mean bolt/spare?\n',
 	);
-});
-
-test("/fallback check asks each model and account once, and fails -p if one is broken", async () => {
-	const pi = await open({
-		models: { prime: ({ key }) => (key === "second-key" ? forbidden : done), anchor: done },
-		resilience: { ...chain("anchor"), accounts: { acme: { second: { apiKey: "second-key" } } } },
-	});
-	const { code, stderr } = await pi.print("/fallback check");
-	expect(stderr).toMatch(
-		/✓ acme\/prime: answered in \d.*\n✗ acme\/prime \(account second\): access refused.*\n✓ cove\/anchor/,
-	);
-	expect([code, pi.requests.length]).toEqual([1, 3]);
-	pi.write("agent/resilience.json", chain("anchor"));
-	expect((await pi.print("/fallback check")).code).toBe(0);
 });
 
 test.each([

@@ -33,7 +33,7 @@ test.each([
 	expectDone(result);
 	expect(pi.asked).toEqual([...Array(tries + 1).fill("prime"), "anchor"]);
 	expect(pi.requests.at(-1).text).toContain("tool_result");
-	expect(result.stderr).toContain("Switched from acme/prime to cove/anchor");
+	expect(result.stderr).toContain("Switched to cove/anchor");
 	expect(pi.read("agent/settings.json")).not.toContain("anchor");
 });
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { KEYS } from "../../harness/keys.ts";
-import { done, hang, httpError, noCredit, overload, repeat, shell, throttle } from "../../harness/replies.ts";
+import { done, hang, httpError, noCredit, overload, repeat, shell, spentFor, throttle } from "../../harness/replies.ts";
 import { API_KEY } from "../../harness/sandbox.ts";
 import { until } from "../../harness/until.ts";
 import { chain, held, occurrences, open, said } from "../support.ts";
@@ -72,7 +72,7 @@ test("the primary returns after /reload, and a file that broke keeps its last go
 	const screen = await pi.tui();
 	await screen.submit("Go.");
 	await screen.shows(
-		/Switched from acme\/prime to bolt\/spare: rate limit[\s\S]*All done\.[\s\S]*↪ fallback bolt\/spare/,
+		/Switched to bolt\/spare: rate limit on acme\/prime[\s\S]*All done\.[\s\S]*↪ fallback bolt\/spare/,
 	);
 	pi.write("agent/resilience.json", "{ broken");
 	await screen.submit("/reload");
@@ -179,4 +179,22 @@ test("the queue and the draft survive a loop", async () => {
 	first.release();
 	expect(await screen.shows(/All done\.[\s\S]*All done\./)).toMatch(/─\nmy draft\n─/);
 	expect(pi.requests.map(({ text }) => text.includes("Queued."))).toEqual([false, false, true]);
+});
+
+test("at 80 columns a failover is one line, with its details behind the expand key", async () => {
+	const pi = await open({ models: { prime: noCredit, spare: done }, resilience: chain("spare") });
+	const screen = await pi.tui({}, 80);
+	await screen.submit("Go.");
+	expect(await screen.shows("All done.")).toMatch(
+		/Go\.\s+↻ Switched to bolt\/spare: quota used up on acme\/prime\.\s+All done\./,
+	);
+	await screen.press(KEYS.ctrl("o"));
+	await screen.shows(/Your balance is empty[\s\S]*\$3 in, \$15 out/);
+});
+
+test("at 80 columns the waiting line keeps its cause, its time and its key", async () => {
+	const pi = await open({ models: { prime: spentFor(100_000) } });
+	const screen = await pi.tui({ args: ["--keep-trying", "48h"] }, 80);
+	await screen.submit("Go.");
+	await screen.shows(/⏳ Acme quota used up — retry 1 in 1d 3h.* · esc/);
 });

@@ -87,8 +87,18 @@ test("a quota reset within maxWaitMs is waited for, with the local time shown", 
 	expect(result.stderr).toMatch(/quota used up .* in 1s, at \d+:\d\d/);
 });
 
-test("by default the error gives the reset, and /retry wait waits for it, in a later pi too", async () => {
-	const pi = await open({ models: { prime: [spentFor(3), done] } });
+test("by default a near reset is waited for once, also after a fallback has failed", async () => {
+	const pi = await open({
+		models: { prime: [spentFor(1), done, spentFor(1)], spare: noCredit },
+		resilience: { fallback: { chain: ["spare"] } },
+	});
+	expectDone(await pi.print());
+	expectFailure(await pi.print("Go.", { args: ["--fallback", "acme/prime"] }), "/retry wait");
+	expect(pi.asked).toEqual(["prime", "spare", "prime", "prime", "prime"]);
+});
+
+test("with no wait allowed, the error gives the reset, and /retry wait waits for it, in a later pi too", async () => {
+	const pi = await open({ models: { prime: [spentFor(3), done] }, resilience: { quota: { maxWaitMs: 0 } } });
 	expectFailure(await pi.print(), /resets at \d+:\d\d.*\/retry wait/);
 	expectDone(await pi.print("/retry wait", { args: ["--continue"] }));
 	expect(pi.requests[1].atMs - pi.requests[0].repliedAtMs).toBeGreaterThanOrEqual(2999);
@@ -197,7 +207,7 @@ test("/retry report lists the sessions that met a failure, and skips a damaged f
 			{ outcome: "recovered", failures: 1 },
 		],
 	]);
-	expect((await pi.print("/retry report")).stderr).toContain(`pi --session '${sessions[0].file}' '/retry now'`);
+	expect((await pi.print("/retry report")).stdout).toContain(`pi --session '${sessions[0].file}' -p '/retry now'`);
 	expect((await pi.print("/retry report soon")).stderr).toContain("is not a duration");
 });
 

@@ -185,6 +185,13 @@ describe("delays", () => {
 		]);
 	});
 
+	test("a reset within five minutes is waited for once, by default and with no fallback ready", () => {
+		const near = failure("quota", { waitMs: 5 * MINUTE });
+		expect(actions(near)).toEqual(["retry", "stop"]);
+		expect(actions(failure("quota", { waitMs: 5 * MINUTE + 1 }))).toEqual(["stop"]);
+		expect(first(near, WITH_CHAIN).action).toBe("switch");
+	});
+
 	test("a patience that the user set prefers a near reset to another model, but not to another account", () => {
 		const patient = limited({ quotaPatienceMs: HOUR, quotaMaxWaitMs: 2 * HOUR });
 		const to = (waitMs, chain) => first(failure("quota", { waitMs }), { ...patient, ...chain }).to;

@@ -15,7 +15,7 @@ import {
 	switchTo,
 	triesOf,
 } from "./candidates.ts";
-import { isLoading, type RetryCase, retryDelayMs, timeLeftMs, whyNoRetry } from "./retry-delay.ts";
+import { isLoading, longestQuotaWaitMs, type RetryCase, retryDelayMs, timeLeftMs, whyNoRetry } from "./retry-delay.ts";
 
 export interface Situation extends Field {
 	/** From 0 up to 1. */
@@ -153,7 +153,8 @@ function choose(
 
 function retryStep(retryCase: RetryCase, atMs: number, reason: string, nowMs: number): Retry {
 	const { failure, retry, limits } = retryCase;
-	const maxRetries = Math.max(retry, limits.maxRetries[failure.class]);
+	const isGraceOnly = failure.class === "quota" && limits.quotaMaxWaitMs === 0;
+	const maxRetries = isGraceOnly ? retry : Math.max(retry, limits.maxRetries[failure.class]);
 	// One empty or broken reply is mostly chance, and needs no word.
 	const nudge = failure.nudge !== undefined && (!["empty", "transient"].includes(failure.class) || retry > 1);
 	const leftMs = timeLeftMs(retryCase);
@@ -224,7 +225,7 @@ function reopensAtMs(candidate: Candidate, { burst, limits, nowMs }: Situation):
 	const readyAtMs = triesOf(candidate, burst)?.readyAtMs;
 	if (!cooldown) return readyAtMs;
 	if (!cooldown.stated) return readyAtMs ?? cooldown.probeAtMs;
-	const mayWait =
-		passesWithTime(cooldown.cause) || cooldown.untilMs - nowMs <= (limits.keepTryingMs || limits.quotaMaxWaitMs);
+	const longestMs = limits.keepTryingMs || longestQuotaWaitMs(limits, triesOf(candidate, burst)?.failures.quota);
+	const mayWait = passesWithTime(cooldown.cause) || cooldown.untilMs - nowMs <= longestMs;
 	return mayWait ? Math.max(readyAtMs ?? 0, cooldown.untilMs) : undefined;
 }

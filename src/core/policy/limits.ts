@@ -22,6 +22,8 @@ export interface Limits {
 	maxFallbacks: number;
 	leavesOnRefusal: boolean;
 	quotaMaxWaitMs: number;
+	/** A reset this near is waited for once, whatever `quotaMaxWaitMs`. */
+	quotaGraceMs: number;
 	/** Above 0, this replaces the counts and `quotaMaxWaitMs`. */
 	keepTryingMs: number;
 	/** How long a provider that has answered is tried while it cannot be reached, and a server while it loads. */

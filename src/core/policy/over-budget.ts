@@ -1,7 +1,8 @@
 import { mustWaitOut } from "../health/cooldown.ts";
 import type { Stop, Wait } from "../step.ts";
-import { type Candidate, type Field, labelOf, skips } from "./candidates.ts";
+import { type Candidate, type Field, labelOf, skips, triesOf } from "./candidates.ts";
 import { deadlineMs } from "./decide.ts";
+import { longestQuotaWaitMs } from "./retry-delay.ts";
 
 /** At the limit on spending, a target that is known to be closed is waited for or given up, and is not asked. */
 export function whenOverBudget(field: Field, current: Candidate, pollMs: number): Stop | Wait | undefined {
@@ -10,7 +11,8 @@ export function whenOverBudget(field: Field, current: Candidate, pollMs: number)
 	const isClosed = cooldown?.stated === true && !mustWaitOut(cooldown);
 	if (!isOverBudget && !(isClosed && candidates.some((candidate) => candidate.isOverBudget))) return undefined;
 	const reopening = cooldown && isClosed ? { model: labelOf(target), atMs: cooldown.untilMs } : undefined;
-	if (reopening && !isOverBudget && reopening.atMs <= (deadlineMs(field) ?? nowMs + limits.quotaMaxWaitMs)) {
+	const longestMs = longestQuotaWaitMs(limits, triesOf(current, field.burst)?.failures.quota);
+	if (reopening && !isOverBudget && reopening.atMs <= (deadlineMs(field) ?? nowMs + longestMs)) {
 		return {
 			action: "wait",
 			cause: "quota",

@@ -80,7 +80,12 @@ export function retryDelayMs(retryCase: RetryCase): number | undefined {
 	}
 	if (retry > limits.maxRetries[failure.class]) return undefined;
 	if (failure.class !== "quota") return delayMs;
-	return failure.waitMs && delayedMs + failure.waitMs <= limits.quotaMaxWaitMs ? failure.waitMs : undefined;
+	return failure.waitMs && failure.waitMs <= longestQuotaWaitMs(limits, retry, delayedMs) ? failure.waitMs : undefined;
+}
+
+/** For a target whose quota has failed this request so many times. */
+export function longestQuotaWaitMs(limits: Limits, failures = 0, delayedMs = 0): number {
+	return Math.max(limits.quotaMaxWaitMs - delayedMs, failures <= 1 ? limits.quotaGraceMs : 0);
 }
 
 function guessedDelayMs({ failure, retry, failedMs, expectedSpellMs, random, limits }: RetryCase): number {

@@ -20,7 +20,6 @@ export class Accounts {
 		this.#session = session;
 		for (const provider of session.settings.enabled ? Object.keys(session.settings.accounts) : []) {
 			if (session.ctx.modelRegistry.getProvider(provider)) this.of(provider);
-			else session.output.warnOnce(`"accounts.${provider}" names no provider that pi knows.`);
 		}
 	}
 
@@ -43,6 +42,11 @@ export class Accounts {
 		if (live !== undefined && !this.#session.settings.accounts[provider]?.[live])
 			processState.liveAccounts.delete(provider);
 		return targetOf(name, processState.liveAccounts.get(provider));
+	}
+
+	/** Adds the account's entry to pi's /login, with no warning that nobody has used it yet. */
+	offerLogin(provider: string, account: string): void {
+		this.#register(provider, account, { login: true });
 	}
 
 	use({ provider, account }: Target): void {

@@ -46,6 +46,23 @@ export class Catalog {
 		return unknown.map((entry) => `The fallback ${JSON.stringify(entry)} names no model.${this.suggestion(entry)}`);
 	}
 
+	/** The same for the keys of a table in the settings: `provider`, `provider/*` or `provider/id`. */
+	problemsInKeys(setting: string, keys: readonly string[]): string[] {
+		const { modelRegistry } = this.#ctx;
+		return keys.flatMap((key) => {
+			const { provider, model } = targetOf(key.toLowerCase());
+			const providers = [...new Set(modelRegistry.getAvailable().map((one) => one.provider))];
+			const known = modelRegistry.getProvider(providers.find((id) => id.toLowerCase() === provider) ?? provider);
+			const where = `"${setting}.${key}" names no`;
+			if (!known) {
+				const likely = likelyMeaning(provider, providers);
+				return `${where} provider.${likely ? ` Did you mean ${likely}?` : ""}`;
+			}
+			const isKnown = ["", "*"].includes(model) || known.getModels().some(({ id }) => id.toLowerCase() === model);
+			return isKnown ? [] : `${where} model.${this.suggestion(key)}`;
+		});
+	}
+
 	suggestion(entry: string): string {
 		const names = this.#ctx.modelRegistry.getAvailable().map(fullName);
 		const typed = entry.trim().replace(/:[a-z]+$/, "");

@@ -51,6 +51,17 @@ export class Models {
 		return listed.find((resolved) => fullName(resolved.model) === name) ?? (model && { model });
 	}
 
+	/** A line for each name in the settings that pi does not know. */
+	misnamed(): string[] {
+		const { settings, fallbackEnabled, chainEntries } = this.#session;
+		return [
+			...this.catalog.problemsIn(fallbackEnabled ? chainEntries : []),
+			...this.catalog.problemsInKeys("fallback.byModel", fallbackEnabled ? Object.keys(settings.fallback.byModel) : []),
+			...this.catalog.problemsInKeys("pace", Object.keys(settings.pace)),
+			...this.catalog.problemsInKeys("accounts", Object.keys(settings.accounts)),
+		];
+	}
+
 	providerName(provider: string): string {
 		return this.#session.ctx.modelRegistry.getProviderDisplayName(provider);
 	}

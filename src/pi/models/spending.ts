@@ -78,6 +78,10 @@ export class Spending {
 		return hasDailyLimit && problem ? `fallback.maxSpendUsdPerDay cannot be kept, since ${problem}` : undefined;
 	}
 
+	get isLimited(): boolean {
+		return this.#budgets().length > 0;
+	}
+
 	/** What is spent and left, a line for each limit. */
 	get lines(): string[] {
 		const lines = this.#budgets().map((budget) => {

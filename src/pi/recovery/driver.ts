@@ -12,8 +12,7 @@ import type { Send, StepAfterFailure, Stop, Switch, Wait } from "../../core/step
 import { isOurChoice, nameOf, type Target, targetOf } from "../../core/target.ts";
 import { type World, withCooldowns } from "../../core/world.ts";
 import type { Alerts } from "../../report/alerts.ts";
-import type { BurstEntry } from "../../report/entries.ts";
-import { Journal } from "../../report/journal.ts";
+import { type Closing, Journal } from "../../report/journal.ts";
 import type { Accounts } from "../accounts/accounts.ts";
 import type { Credentials } from "../accounts/credentials.ts";
 import { Attempt, type Plan } from "../attempt/attempt.ts";
@@ -223,7 +222,13 @@ export class Driver {
 		return models.whyOverBudget(model, this.targetFor(model), this.#asker.primary()) !== undefined;
 	}
 
-	async close(outcome: BurstEntry["outcome"]): Promise<void> {
+	/** The lines of the final error. */
+	explainStop(step: Stop): string[] {
+		const hasChain = this.#asker.kind === "summary" || this.#shared.models.chain(this.#asker.primary()).length > 0;
+		return this.journal.explainStop(step, this.target, hasChain);
+	}
+
+	async close(outcome: Closing): Promise<void> {
 		this.journal.close(outcome);
 		this.#treatment.dropTrials();
 		this.#startOver();

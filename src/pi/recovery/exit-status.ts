@@ -1,4 +1,6 @@
 // In text mode pi sets the status itself as it leaves, and in JSON mode it leaves 0 whatever happened.
+import type { Session } from "../session.ts";
+
 let status: number | undefined;
 
 function onExit(code: number): void {
@@ -6,8 +8,9 @@ function onExit(code: number): void {
 	if (code <= 1) process.exitCode = status;
 }
 
-/** `undefined` leaves the status to pi again. */
-export function setExitStatus(code: number | undefined): void {
+/** Sets the status that `-p` exits with, or with nothing leaves it to pi. A subagent's end is not the process's. */
+export function exitWith({ ctx, subagentName }: Session, code: number | undefined): void {
+	if (ctx.hasUI || subagentName !== undefined) return;
 	process.off("exit", onExit);
 	status = code;
 	if (code !== undefined) process.on("exit", onExit);

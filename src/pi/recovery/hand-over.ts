@@ -3,9 +3,9 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { PI_DEFAULT_MAX_RETRIES } from "../../config/limits.ts";
 import { passesWithTime } from "../../core/failure/failure.ts";
-import type { Incident } from "../../report/journal.ts";
 import { oneLine } from "../../report/output.ts";
 import { CAUSES } from "../../report/phrases.ts";
+import type { Incident } from "../../report/story.ts";
 import type { Session } from "../session.ts";
 import { asError, asNoOverflow, asOverflow, piReading } from "../transcript/replacements.ts";
 import type { Driver } from "./driver.ts";

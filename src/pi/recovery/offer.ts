@@ -1,21 +1,15 @@
-// What happens round a turn that cannot be saved.
+// With no chain, the TUI offers another model before it gives up.
 import { fullName, mainChain } from "../../core/chain.ts";
 import { oneLine } from "../../report/output.ts";
 import { CAUSES, price } from "../../report/phrases.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
 import type { Models } from "../models/models.ts";
 import type { Session } from "../session.ts";
-import { setExitStatus } from "./exit-status.ts";
 import type { Setback } from "./reader.ts";
 
 const OFFER_MS = 30_000;
 const MAX_OFFERED = 10;
 const [ONCE, FOR_GOOD, GIVE_UP] = ["Just this once", "From now on: add it to the chain", "None: give up"];
-
-/** Sets the status that `-p` exits with, or with nothing leaves it to pi. A subagent's end is not the process's. */
-export function exitWith({ ctx, subagentName }: Session, status: number | undefined): void {
-	if (!ctx.hasUI && subagentName === undefined) setExitStatus(status);
-}
 
 export function mayOffer(
 	{ ctx, fallbackEnabled, whyLeftToPi }: Session,

@@ -123,8 +123,7 @@ class Summary {
 				step = await driver.recordFailure(await this.#withRoom(await driver.read(ended)), false);
 			}
 			if (!step) return new Error("It was cancelled.");
-			if (step.action === "stop")
-				return new Error(asFinal(driver.journal.explainStop(step, driver.target, true), this.#call.model.provider));
+			if (step.action === "stop") return new Error(asFinal(driver.explainStop(step), this.#call.model.provider));
 		}
 	}
 

@@ -10,25 +10,26 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import { adviceForBrokenCall } from "../../core/guard/guards.ts";
 import { CONTINUE_NUDGE, isLongTextAlone } from "../../core/guard/shortfall.ts";
-import type { Retry, Stop, Switch } from "../../core/step.ts";
+import type { Retry, Switch } from "../../core/step.ts";
 import { nameOf, type Target } from "../../core/target.ts";
-import type { BurstEntry } from "../../report/entries.ts";
-import { exitStatusFor } from "../../report/giving-up.ts";
 import { type Countdown, countdown } from "../../report/phrases.ts";
 import { conversationSize } from "../models/conversation-size.ts";
 import type { Selection } from "../models/selection.ts";
 import type { Session } from "../session.ts";
 import { editsFor, endsInNudge, type Leftovers, withRepliesBeforeNudges } from "../transcript/context-edits.ts";
 import type { QueueMirror } from "../transcript/queue-mirror.ts";
-import { asError, asFinal, asOverflow, cancelledCall, leavesToolRow, placeholder } from "../transcript/replacements.ts";
-import { Resumer } from "../transcript/resume.ts";
+import { asError, asOverflow, cancelledCall, leavesToolRow, placeholder } from "../transcript/replacements.ts";
+import { Resumer, workLeft } from "../transcript/resume.ts";
 import { leftOutPrompt } from "../transcript/room-edits.ts";
+import { RunRecord } from "../transcript/run-record.ts";
 import { ReplyParts, withoutCopies } from "../transcript/whole-reply.ts";
 import { Boundaries } from "./boundaries.ts";
 import { Doubts } from "./doubts.ts";
 import { Driver, MAKING_ROOM, type Shared } from "./driver.ts";
+import { Ending } from "./ending.ts";
+import { exitWith } from "./exit-status.ts";
 import { HandOver } from "./hand-over.ts";
-import { exitWith, mayOffer, offerModels } from "./offer.ts";
+import { mayOffer, offerModels } from "./offer.ts";
 import { Outgoing } from "./outgoing.ts";
 import { piCompactsFor } from "./own-compaction.ts";
 import type { Ended, Setback } from "./reader.ts";
@@ -66,6 +67,8 @@ export class Turn {
 	#state: State = { kind: "idle" };
 	readonly #doubts: Doubts;
 	readonly #handOver: HandOver;
+	readonly #ending: Ending;
+	readonly #record: RunRecord;
 	#cutTexts = 0;
 
 	constructor(shared: Shared, selection: Selection, queue: QueueMirror) {
@@ -73,7 +76,7 @@ export class Turn {
 		this.#shared = shared;
 		this.#session = session;
 		this.#selection = selection;
-		this.#resumer = new Resumer(session.pi, queue);
+		this.#resumer = new Resumer(session, queue);
 		this.driver = new Driver(shared, {
 			kind: "turn",
 			model: () => session.modelName,
@@ -90,6 +93,8 @@ export class Turn {
 		});
 		this.#doubts = new Doubts(session, this.driver);
 		this.#handOver = new HandOver(session, this.driver);
+		this.#ending = new Ending(session, this.driver, this.#doubts, () => this.#startOver());
+		this.#record = new RunRecord(session, shared.alerts);
 		this.#boundaries = new Boundaries(shared.safety, {
 			onTurnEnd: (event) => this.#onTurnEnd(event),
 			afterTurnEnd: (event) => {
@@ -106,6 +111,7 @@ export class Turn {
 	/** Choosing the model here and at `turn_end`, and no later, lets pi name the right one in the system prompt. */
 	async onPrompt(): Promise<undefined> {
 		if (this.#resumer.isStarting) return;
+		this.#record.onStart(false);
 		await this.#noticeReselection();
 		this.#selection.onPrompt();
 		this.#shared.models.offered = undefined;
@@ -116,6 +122,7 @@ export class Turn {
 
 	async onTurnStart(): Promise<void> {
 		this.#resumer.onTurnStart();
+		this.#record.onTurnStart();
 		this.#enter({ kind: "idle" });
 		await this.#noticeReselection();
 	}
@@ -124,7 +131,7 @@ export class Turn {
 	async beforeRequest(messages: Messages): Promise<ContextEventResult> {
 		const { ctx, modelName } = this.#session;
 		const step = await this.driver.advance("send", ctx.signal);
-		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.hide(messages)));
+		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.mend(messages)));
 		const target = this.#shared.accounts.targetFor(modelName);
 		this.#selection.showStatus();
 		const attempt = this.driver.begin(ctx.signal, {
@@ -157,17 +164,19 @@ export class Turn {
 			this.driver.attempts.release();
 			return this.#askAgain(message, {});
 		}
-		if (interruption?.kind === "stop") return this.#giveUp(message, interruption.step);
+		if (interruption?.kind === "stop") return this.#ending.giveUp(message, interruption.step);
 		const isLeftAlone = finding && "class" in finding && this.#shared.world.limits().maxRetries[finding.class] === 0;
 		const hasFailed = interruption || message.stopReason === "error" || (finding && !isLeftAlone);
 		return hasFailed ? this.#onFailure(ended) : this.#onAnswer(ended);
 	}
 
-	async onSettled(): Promise<void> {
+	/** pi 0.87 does not say whether the run was aborted. */
+	async onSettled(isAborted: boolean | undefined): Promise<void> {
 		this.outgoing.attempt?.finish();
 		this.outgoing.attempt = undefined;
 		this.#enter({ kind: "idle" });
-		await this.#close("cancelled");
+		await this.#ending.close(this.#record.cutOffBy ? "unfinished" : "cancelled");
+		this.#record.onSettled(isAborted);
 	}
 
 	/** Leaves nothing armed or held. */
@@ -193,7 +202,8 @@ export class Turn {
 		if (after) this.driver.journal.labelDelay(after.wait);
 		if (after) this.#session.output.progress(countdown(after.wait, Date.now()));
 		await this.driver.attempts.override(after ? { kind: "wait", untilMs: after.wait.untilMs } : { kind: "now" });
-		this.#resumer.startRun();
+		this.#record.onStart(true);
+		this.#resumer.startRun(workLeft(this.#session.ctx) === "go_on");
 		this.#enter({ kind: "idle" });
 	}
 
@@ -259,7 +269,7 @@ export class Turn {
 			if (way?.kind === "none" && way.prompt) this.#enter({ kind: "stopped", edit: leftOutPrompt(way.prompt) });
 			const last =
 				(way ? undefined : forPi) ?? (failure.class === "truncated" ? (this.#parts.finish(reply) ?? reply) : undefined);
-			return this.#giveUp(isProviderError ? reply : { ...reply, content: [] }, step, last);
+			return this.#ending.giveUp(isProviderError ? reply : { ...reply, content: [] }, step, last);
 		}
 		if (step.action !== "hand_over") return this.#askAgain(reply, this.#leftovers(setback, step, reply));
 		this.room.onLeftToPi();
@@ -297,33 +307,6 @@ export class Turn {
 		const hasRow = leavesToolRow(reply, ctx.mode);
 		this.#enter({ kind: "decided", leftovers, makeRoom, way: hasRow ? "settle" : "turn" });
 		return hasRow ? cancelledCall(reply) : placeholder(reply, leftovers.kept);
-	}
-
-	async #giveUp(reply: AssistantMessage, step: Stop, asItIs?: AssistantMessage): Promise<AssistantMessage> {
-		const meant = this.#doubts.giveWay();
-		if (meant) return this.#close("recovered").then(() => ({ ...meant, usage: reply.usage }));
-		const lines = this.#explain(step);
-		await this.#close("gave_up");
-		return asItIs ?? asError(reply, asFinal(lines, reply.provider));
-	}
-
-	#explain(step: Stop): string[] {
-		return this.driver.journal.explainStop(
-			step,
-			this.driver.target,
-			this.#shared.models.chain(this.#selection.primary).length > 0,
-		);
-	}
-
-	async #close(outcome: BurstEntry["outcome"]): Promise<void> {
-		const { ctx, settings } = this.#session;
-		const { failures } = this.driver.attempts;
-		if (outcome === "gave_up" && settings.exitCodes) exitWith(this.#session, exitStatusFor(failures));
-		// pi would lose each queued message to the same dead model. After a refusal or a cut reply, it may well not.
-		const isDead = !["content_policy", "truncated"].includes(failures.at(-1)?.class ?? "");
-		if (outcome === "gave_up" && isDead && ctx.hasPendingMessages()) ctx.abort();
-		this.#startOver();
-		await this.driver.close(outcome);
 	}
 
 	#startOver(): void {
@@ -371,12 +354,11 @@ export class Turn {
 		}
 		const step = await this.driver.recordFailure({ ...setback, endedAtMs: Date.now() }, false);
 		if (step.action === "stop" || step.action === "hand_over") {
-			this.#session.output.notice(this.#explain({ skipped: [], ...step, action: "stop" }).join("\n"), "warning");
-			await this.#close("gave_up");
+			await this.#ending.giveUpAfterPi({ skipped: [], ...step, action: "stop" });
 			// pi may have omitted the reply already; without it, `-p` would print nothing and exit with 0.
 			return { entries: [...entries, ...editsFor(entryId, { kept: message.content })] };
 		}
-		// There is no live abort signal here, so Esc could not end a wait. It is served before the driver.
+		// There is no live abort signal here, so Esc could not end a wait. It is served before the request.
 		await this.driver.advance("choose", undefined);
 		return { entries: [...entries, ...editsFor(entryId, this.#leftovers(setback, step, message))], continue: true };
 	}

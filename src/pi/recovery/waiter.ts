@@ -6,7 +6,6 @@ const STATUS_KEY = "resilience.wait";
 const SHORTEST_SHOWN_MS = 300;
 /** The spinner, the hourglass, and the border that pi draws on both sides. */
 const DECORATION_COLUMNS = 13;
-const NARROW_COLUMNS = 70;
 
 /** The one wait of a session, with its countdown. */
 export class Waiter {
@@ -88,11 +87,15 @@ export class Waiter {
 	}
 }
 
-/** The label gives way first, so that the time left and the key show at any width. */
+/** What is least missed gives way first: "to cancel", the clock, and then the label. The time left and the key stay. */
 function fitted(wait: Countdown, columns: number): string {
-	const isNarrow = columns < NARROW_COLUMNS;
 	const key = keyText("app.interrupt").replace("escape", "esc");
-	const time = countdown({ ...wait, label: "" }, Date.now(), !isNarrow);
-	const end = `${time && ` ${time}`} · ${key}${isNarrow ? "" : " to cancel"}`;
-	return truncateToWidth(wait.label, Math.max(1, columns - DECORATION_COLUMNS - visibleWidth(end)), "…") + end;
+	const ending = (hasClock: boolean, hint: string): string => {
+		const time = countdown({ ...wait, label: "" }, Date.now(), hasClock);
+		return `${time && ` ${time}`} · ${key}${hint}`;
+	};
+	const roomBefore = (end: string): number => columns - DECORATION_COLUMNS - visibleWidth(end);
+	const roomy = [ending(true, " to cancel"), ending(true, "")];
+	const end = roomy.find((one) => visibleWidth(wait.label) <= roomBefore(one)) ?? ending(false, "");
+	return truncateToWidth(wait.label, Math.max(1, roomBefore(end)), "…") + end;
 }

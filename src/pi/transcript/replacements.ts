@@ -36,15 +36,14 @@ export function asError(message: AssistantMessage, errorMessage: string): Assist
 }
 
 /**
- * Joins the lines so that pi neither compacts nor retries. "Out of budget" is one of the few terms that stop its
- * retry, and "cancelled" keeps it from suggesting a bug report. The next step stays last.
+ * Joins the lines so that pi neither compacts nor retries. It decides both by words in the text, so the words that stop
+ * it come in a line that says what they are for. "Cancel" keeps it from suggesting a bug report. The next step stays last.
  */
 export function asFinal(lines: readonly string[], provider: string): string {
-	const text = (...notes: string[]): string => lines.toSpliced(-1, 0, ...notes).join("\n");
-	const notes =
-		piReading(text(), provider) === "overflow" ? ["Compacting will not help, any more than with a rate limit."] : [];
-	if (piReading(text(...notes)) === "retry") notes.push("The request is cancelled, being out of budget for retries.");
-	return text(...notes);
+	const reading = piReading(lines.join("\n"), provider);
+	const words = reading === "overflow" ? '"rate limit" and "billing" are' : 'the word "billing" is';
+	const notes = reading === "final" ? [] : [`(Not a cause: ${words} here to cancel pi's own retry.)`];
+	return lines.toSpliced(-1, 0, ...notes).join("\n");
 }
 
 /** pi does not take a text that says "rate limit" for an overflow. */

@@ -1,0 +1,60 @@
+// Runs the recipes of the manual as they stand there.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { done, hang, shell, throttle, wrongKey } from "../../harness/replies.ts";
+import { finished, ROOT } from "../../harness/sandbox.ts";
+import { until } from "../../harness/until.ts";
+import { open, said } from "../support.ts";
+
+const blocks = readFileSync(join(ROOT, "docs/unattended.md"), "utf8")
+	.split("```")
+	.filter((_, index) => index % 2 === 1)
+	.map((block) => block.slice(block.indexOf("\n") + 1));
+const recipe = (part) => blocks.find((block) => block.includes(part));
+
+async function openInstalled(prime) {
+	const pi = await open({
+		models: { prime },
+		settings: { extensions: [ROOT], defaultProvider: "acme", defaultModel: "prime" },
+		files: { "agent/resilience.json": recipe("toolTimeoutMs"), "project/job.sh": recipe("#!/bin/sh") },
+	});
+	const start = (command) => {
+		const child = spawn("sh", ["-c", command], { cwd: pi.path("project"), env: pi.env });
+		onTestFinished(() => child.kill("SIGKILL"));
+		return child;
+	};
+	return { pi, start, run: (command) => finished(start(command)) };
+}
+
+test("timeout ends a run, and one line finishes all that are left", async () => {
+	const { pi, run } = await openInstalled(hang);
+	expect((await run(recipe("timeout 8h").replace("timeout 8h", "timeout 8s"))).code).toBe(124);
+	pi.provider.scripts.prime = throttle(1);
+	expect((await run("pi --keep-trying 0.5s -p Other.")).code).toBe(75);
+	pi.provider.scripts.prime = done;
+	expect(await run(recipe("jq -r"))).toMatchObject({ code: 0, stdout: "All done.\nAll done.\n" });
+	expect(pi.requests.slice(-2).flatMap(said).sort()).toEqual(["user: Make the tests pass.", "user: Other."]);
+	expect((await run(recipe("jq -r"))).stdout).toBe("");
+});
+
+test.each([
+	["systemd unit", recipe("[Service]").match(/ExecStart=(.*)/)[1], "SIGKILL"],
+	["CI job", recipe("uses:").match(/run: (.*)/)[1], "SIGTERM"],
+])("the command of the %s starts a job, resumes it, and then leaves it alone", async (_name, command, signal) => {
+	const { pi, start, run } = await openInstalled([shell("echo once >> ran"), hang, done]);
+	const child = start(`exec ${command}`);
+	await until(() => pi.requests.length === 2);
+	child.kill(signal);
+	await once(child, "exit");
+	for (const _ of [1, 2]) expect((await run(command)).code).toBe(0);
+	expect([pi.read("project/ran"), pi.requests.length]).toEqual(["once\n", 3]);
+});
+
+test("the unit does not restart a job whose key is refused", async () => {
+	const { run } = await openInstalled(wrongKey);
+	const final = recipe("[Service]").match(/RestartPreventExitStatus=(.*)/)[1];
+	expect(final.split(" ")).toContain(String((await run("sh job.sh")).code));
+});
