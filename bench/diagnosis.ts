@@ -8,7 +8,7 @@ export async function diagnosis(): Promise<string[][]> {
 		name,
 		...RESULT_CHARS.map((chars) => {
 			const { outcome, requests, billedTokens } = diagnose(conversation(chars), holds);
-			return `${requests}, ${billedTokens.toLocaleString("en")}${Array.isArray(outcome) ? "" : ", not found"}`;
+			return `${requests}/${billedTokens.toLocaleString("en")}${Array.isArray(outcome) ? "" : ", not found"}`;
 		}),
 	]);
 	return [["Cause", "Short history", "600 KB"], ...rows];

@@ -81,15 +81,20 @@ const SECTIONS: Record<string, () => Promise<string[][]>> = {
 };
 const machine = `${availableParallelism()} cores of ${cpus()[0]?.model.trim()}, ${process.platform}, Node ${process.versions.node}, pi ${VERSION}`;
 
+function writeSection(name: string, text: string): void {
+	const between = new RegExp(`(?<=<!-- ${name} -->\n).*(?=<!-- /${name} -->)`, "s");
+	writeFileSync(
+		PAGE,
+		readFileSync(PAGE, "utf8").replace(between, () => `${text}\n`),
+	);
+}
+
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS)) {
 	const measure = SECTIONS[name];
 	if (!measure) throw new Error(`"${name}" is not one of ${Object.keys(SECTIONS).join(", ")}.`);
 	console.log(`Measuring ${name}…`);
-	const section = `${markdownTable(await measure())}\n\nMeasured on ${machine}.\n`;
-	console.log(section);
-	const between = new RegExp(`(?<=<!-- ${name} -->\n).*(?=<!-- /${name} -->)`, "s");
-	writeFileSync(
-		PAGE,
-		readFileSync(PAGE, "utf8").replace(between, () => section),
-	);
+	const table = markdownTable(await measure());
+	console.log(table);
+	writeSection(name, table);
+	writeSection("machine", `Measured on ${machine}.`);
 }

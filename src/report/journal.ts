@@ -15,6 +15,8 @@ import { CAUSES, type Countdown, causeOf, countdown, describeSkips, describeStep
 import { type Incident, Story } from "./story.ts";
 
 const MAX_QUOTED_CHARS = 200;
+/** A longer one would not fit its line. */
+const MAX_REASON_CHARS = 40;
 const SHORTEST_REPORTED_HOLD_MS = 2000;
 const LONG_WAIT_MS = 60_000;
 
@@ -163,7 +165,12 @@ export class Journal {
 		const isReturn = step.reason === REOPENED;
 		const incident = step.cause ? undefined : this.#story.latestOn(from);
 		const cause = incident?.failure.class ?? step.cause;
-		const why = cause ? `${CAUSES[cause]} on ${labelOf(from)}` : step.reason;
+		const isBrief = step.reason.length <= MAX_REASON_CHARS;
+		const why = cause
+			? `${CAUSES[cause]} on ${labelOf(from)}`
+			: isBrief
+				? step.reason
+				: `${labelOf(from)} cannot be used`;
 		const line = isReturn
 			? `Back on ${labelOf(to)} from ${labelOf(from)}.`
 			: `Switched ${this.#kind === "summary" ? "the summary " : ""}to ${labelOf(to)}: ${why}.`;
@@ -172,6 +179,7 @@ export class Journal {
 		const cost = isPriced ? this.#names.model(step.model)?.cost : undefined;
 		const details = [
 			said ? `It said: ${said.replace(/(?<![.…!?])$/, ".")}` : "",
+			cause || isBrief || isReturn ? "" : `Reason: ${step.reason}.`,
 			step.cause && !isReturn ? "It is still cooling down." : "",
 			cost ? `Price: ${price(cost)}.` : "",
 			step.drawback ? `${labelOf(to)} ${step.drawback}, but nothing else is left.` : "",
@@ -187,6 +195,7 @@ export class Journal {
 		const nowMs = Date.now();
 		const held: Failure = { class: "rate_limit", rule: "stated-wait", reason: step.reason };
 		const { failure, error, target: failed } = story.latest ?? { failure: held, error: "", target };
+		const cause = story.latest ? causeInWords(failure, this.#names.provider(failed.provider)) : "No request was sent.";
 		story.latest ??= { failure, error, target, endedAtMs: nowMs };
 		const { tried } = story;
 		const stated = story.lastIncidents.map((one) => ({
@@ -198,7 +207,7 @@ export class Journal {
 		const baseUrl = this.#names.hasAnswered(failed.provider) ? undefined : this.#names.model(nameOf(failed))?.baseUrl;
 		const url = baseUrl && withoutCredentials(baseUrl.replace(/\?.*/, ""), []);
 		const lines = [
-			causeInWords(failure, this.#names.provider(failed.provider)),
+			cause,
 			messageIn(error),
 			story.latest.verdict ?? "",
 			oneLine(

@@ -126,7 +126,7 @@ test("the outcome is the latest run's, and a run that sent no request is listed"
 	expectDone(await pi.print("/retry now", CONTINUE));
 	for (const _ of [1, 2]) expectFailure(await pi.print("Go.", { model: "acme/twin", args: ["--keep-trying", "1s"] }));
 	expect(await reported(pi)).toMatchObject([
-		{ outcome: "gave_up", failures: 0, model: "acme/twin" },
+		{ outcome: "gave_up", failures: 0, model: "acme/twin", error: expect.stringContaining("No request was sent") },
 		{ outcome: "gave_up", failures: 1 },
 		{ outcome: "recovered" },
 	]);
