@@ -191,3 +191,12 @@ test("ids, dates and counts never change the class", () => {
 		2000,
 	);
 });
+
+test.each([
+	["Well, the", "by_chance"],
+	["", undefined],
+])("a filter after the text %o has the trait %s", (text, trait) => {
+	const report = { rawStopReason: "PROHIBITED_CONTENT", content: [{ type: "text", text }] };
+	const failure = classOf({ ...report, errorMessage: "Provider stopped with: PROHIBITED_CONTENT" });
+	expect([failure.class, failure.trait]).toEqual(["content_policy", trait]);
+});

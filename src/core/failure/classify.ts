@@ -71,5 +71,7 @@ function byRules(evidence: Evidence, piReading: PiReading, provider: string | un
 function traitOfRefusal({ rawStopReason, content = [] }: ErrorReport, { words }: Evidence): Failure["trait"] {
 	if (rawStopReason === "refusal") return "declined";
 	const namesOutput = /\b(?:output|generated|recitation)\b/.test(words) && !/\b(?:input|prompt)\b/.test(words);
-	return namesOutput || content.length > 0 ? "by_chance" : undefined;
+	// Gemini's refusal comes with an empty text.
+	const hasOutput = content.some(({ type, text }) => type !== "text" || text?.trim());
+	return namesOutput || hasOutput ? "by_chance" : undefined;
 }

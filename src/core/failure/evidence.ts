@@ -11,7 +11,7 @@ export interface ErrorReport {
 	provider?: string;
 	rawStopReason?: string;
 	/** What the model had written by then. */
-	content?: readonly unknown[];
+	content?: readonly { type: string; text?: string }[];
 	diagnostics?: readonly { type: string; details?: Record<string, unknown> }[];
 	response?: HttpResponse;
 }
