@@ -9,7 +9,12 @@ export interface Sdk {
 const sdk: Sdk = Reflect.get(globalThis, Symbol.for("pi-resilience.sdk"));
 
 export const { Value } = sdk;
-export const { calculateCost, isContextOverflow, isRecoverableLength, isRetryableAssistantError, lazyStream } = sdk.ai;
+export const { calculateCost, isContextOverflow, isRecoverableLength, lazyStream } = sdk.ai;
+/** pi 0.80.2 keeps its test to itself. It retries at least these, and the word that we append to any other. */
+export const isRetryableAssistantError: Sdk["ai"]["isRetryableAssistantError"] =
+	sdk.ai.isRetryableAssistantError ??
+	(({ errorMessage = "" }) =>
+		/terminated|overloaded|429|50[0234]/i.test(errorMessage) && !/billing|quota/i.test(errorMessage));
 export const { fuzzyFilter, Input, matchesKey, Text, truncateToWidth, visibleWidth, wrapTextWithAnsi } = sdk.tui;
 export const {
 	CONFIG_DIR_NAME,

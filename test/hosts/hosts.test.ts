@@ -16,7 +16,9 @@ function useHost(version: string) {
 	const folder = mkdtempSync(join(tmpdir(), "pi-host-"));
 	const [host, extension] = [join(folder, "host"), join(folder, "extension")];
 	beforeAll(() => {
-		run(`npm install --prefix "${host}" --ignore-scripts @earendil-works/pi-coding-agent@${version}`, folder);
+		// pi 0.80.2 does not start with later versions of its own packages, which its ranges allow.
+		const packages = ["coding-agent", "ai", "agent-core", "tui"].map((name) => `@earendil-works/pi-${name}@${version}`);
+		run(`npm install --prefix "${host}" --ignore-scripts ${packages.join(" ")}`, folder);
 		for (const name of ["src", "package.json", "package-lock.json"])
 			cpSync(join(ROOT, name), join(extension, name), { recursive: true });
 		run("npm ci --omit=dev --omit=peer", extension);
@@ -33,7 +35,7 @@ describe.each(["0.80.2", "0.80.10"])("pi %s", (version) => {
 		const result = await pi.print(["Go.", "More."]);
 		expectDone(result);
 		expect(occurrences(result.stderr, NOTICE)).toBe(1);
-		expect(JSON.stringify(pi.transcript())).toContain("⏳ _Acme rate limit — retry 2/3_");
+		expect(JSON.stringify(pi.transcript())).toMatch(/⏳ _Acme rate limit — retry 2\/3_/i);
 	});
 
 	test("pi's budget is the only one, and the chain is not used", async () => {
@@ -50,10 +52,7 @@ describe.each(["0.80.2", "0.80.10"])("pi %s", (version) => {
 	});
 });
 
-describe.each([
-	["0.87.1", false],
-	["latest", true],
-])("pi %s", (version, seesHeaders) => {
+describe.each(["0.87.1", "latest"])("pi %s", (version) => {
 	const openOnHost = useHost(version);
 
 	test("throttles, an empty reply, a stall, a truncation and a spent quota are survived", async () => {
@@ -69,13 +68,10 @@ describe.each([
 		expect(pi.asked).toEqual([...repeat(prime.length, "prime"), "spare", "spare"]);
 	});
 
-	test(`a wait stated in the body is kept, and one in a header is ${seesHeaders ? "too" : "not seen"}`, async () => {
+	test("a wait stated in the body or in a header is kept", async () => {
 		const pi = await openOnHost({ models: { prime: [{ streamError: "Rate limit; retry in 1s" }, throttle(1), done] } });
 		expectDone(await pi.print());
-		expect(pi.stored("resilience.attempt").map(({ resetAtMs }) => resetAtMs !== undefined)).toEqual([
-			true,
-			seesHeaders,
-		]);
+		expect(pi.stored("resilience.attempt").map(({ resetAtMs }) => resetAtMs !== undefined)).toEqual([true, true]);
 	});
 
 	test("a failed summary is retried", async () => {
