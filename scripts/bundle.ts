@@ -21,6 +21,8 @@ async function bundle(entry: string, name: string, options: BuildOptions = {}): 
 		banner: {
 			js: 'import { createRequire as requireFor } from "node:module";\nconst require = requireFor(import.meta.url);',
 		},
+		// write-file-atomic seeds its temporary names with this.
+		define: { __filename: "import.meta.url" },
 		...options,
 		write: false,
 		metafile: true,

@@ -42,7 +42,12 @@ async function install(pi, source: string) {
 
 async function expectSurvival(pi, launch = {}) {
 	expectDone(await pi.print("Go.", launch));
+	expectShared(pi);
+}
+
+function expectShared(pi) {
 	expect(pi.asked).toEqual(ASKED);
+	expect(pi.read("agent/resilience/health-v1.json")).toContain("acme/prime");
 }
 
 async function serveGit(folder: string) {
@@ -103,7 +108,7 @@ test.each(["agent/extensions", "project/.pi/extensions"])(
 		await screen.shows("Reloaded");
 		await screen.submit("Go.");
 		await screen.shows(DONE);
-		expect(pi.asked).toEqual(ASKED);
+		expectShared(pi);
 		await screen.submit("/fallback");
 		await screen.shows("→ Main Agent");
 	},
