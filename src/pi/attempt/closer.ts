@@ -12,21 +12,27 @@ export class Closer {
 			this.stop();
 			const response = await send(...request);
 			if (!response.ok || !response.body) return response;
-			const passage = new TransformStream<Uint8Array, Uint8Array>({
-				start: (controller) => {
-					this.#close = (lastWords) => {
-						try {
-							if (lastWords) controller.enqueue(new TextEncoder().encode(lastWords));
-							controller.terminate();
-						} catch {
-							// The stream has ended meanwhile.
-						}
-					};
-				},
-				flush: () => this.stop(),
-			});
-			return new Response(response.body.pipeThrough(passage), response);
+			return new Response(this.#closable(response.body), response);
 		};
+	}
+
+	#closable(body: ReadableStream<Uint8Array>): ReadableStream<Uint8Array> {
+		const reader = body.getReader();
+		let lastWords = "";
+		this.#close = (words) => {
+			lastWords = words;
+			// A read that is waiting then ends as if the server had closed. The stream may have failed meanwhile.
+			reader.cancel().catch(() => {});
+		};
+		return new ReadableStream({
+			async pull(controller) {
+				const { done, value } = await reader.read();
+				if (!done) return controller.enqueue(value);
+				if (lastWords) controller.enqueue(new TextEncoder().encode(lastWords));
+				controller.close();
+			},
+			cancel: (reason) => reader.cancel(reason),
+		});
 	}
 
 	onRawEvent(data: unknown): void {
