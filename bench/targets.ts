@@ -1,5 +1,6 @@
 // The speeds that the extension is held to. Each is measured with nothing else running.
 
+import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fauxAssistantMessage } from "@earendil-works/pi-ai";
@@ -90,8 +91,12 @@ async function healthyRun(): Promise<Row[]> {
 }
 
 async function startUp(): Promise<Row[]> {
+	// As the tarball is installed: under a folder of this name, the entry loads the prebuilt module.
+	const installed = join(ROOT, "node_modules", ".cache", "pi-resilience");
 	run("npm run bundle", ROOT);
-	const prebuilt = { extensions: [join(ROOT, "dist", "index.js")] };
+	for (const name of ["package.json", "src", "dist"])
+		cpSync(join(ROOT, name), join(installed, name), { recursive: true });
+	const prebuilt = { extensions: [installed] };
 	const setups = [SETUPS["pi alone"], { extensions: [probe("empty.ts")] }, SETUPS["pi-resilience"], prebuilt];
 	const measure = (setup: Setup): Promise<number> =>
 		inSandbox(setup, async (sandbox) => {
