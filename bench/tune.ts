@@ -2,8 +2,11 @@
 import { FLEET_SIZES, LIMITS, poolTail, runFleet, runUnpaced } from "../harness/fleets.ts";
 import { markdownTable, mean } from "./figures.ts";
 
-const SEEDS = Array.from({ length: 10 }, (_, index) => index + 1);
 const POOL_SEEDS = 1000;
+
+/** Chance moves a small fleet's time most, and a large fleet is slow to simulate. */
+const seedsFor = (workers: number): number[] =>
+	Array.from({ length: workers <= 6 ? 100 : 10 }, (_, index) => index + 1);
 
 export async function tuning(): Promise<string[][]> {
 	const rows = [["Limit", ...FLEET_SIZES.map((size) => `${size} worker${size > 1 ? "s" : ""}`)]];
@@ -11,10 +14,11 @@ export async function tuning(): Promise<string[][]> {
 	for (const limit of LIMITS) {
 		const cells = [];
 		for (const workers of FLEET_SIZES) {
+			const seeds = seedsFor(workers);
 			const runs = [];
-			for (const seed of SEEDS) runs.push(await runFleet(limit, workers, seed));
+			for (const seed of seeds) runs.push(await runFleet(limit, workers, seed));
 			const ours = mean(runs.map(({ slowdown }) => slowdown));
-			const pis = mean(SEEDS.map((seed) => runUnpaced(limit, workers, seed).slowdown));
+			const pis = mean(seeds.map((seed) => runUnpaced(limit, workers, seed).slowdown));
 			worst = Math.max(worst, ours / pis);
 			cells.push(`${ours.toFixed(2)}/${pis.toFixed(2)}/${Math.round(100 * mean(runs.map(({ waste }) => waste)))}%`);
 		}
