@@ -20,7 +20,6 @@ export function relayOf(attempt: Attempt, registry: Registry): Relay {
 		const { evidence, edits } = attempt;
 		attempt.call = call;
 		const closer = new Closer();
-		attempt.whenOver(() => closer.stop());
 		evidence.history = call.context.messages;
 		evidence.api = call.model.api;
 		evidence.effort = call.options.reasoning ?? "off";
