@@ -1,7 +1,11 @@
+import { resolve } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { registerCommands } from "./commands/register.ts";
+import { givenSettings } from "./config/layers.ts";
+import type { ResilienceOptions } from "./options.ts";
 import { FaultGuard } from "./pi/fault-guard.ts";
 import { registerFlags } from "./pi/flags.ts";
+import { DEFAULT_HOMES, Homes } from "./pi/home.ts";
 import { registerHooks } from "./pi/hooks.ts";
 import { IS_OLD_HOST, NEEDS_NEWER_PI, registerOldHost } from "./pi/old-host.ts";
 import { Session } from "./pi/session.ts";
@@ -15,18 +19,29 @@ interface Hello {
 }
 
 /** `entry` is the URL of the file that pi loaded. */
-export function register(pi: ExtensionAPI, entry: string): void {
+export function register(pi: ExtensionAPI, entry: string, homes: Homes = DEFAULT_HOMES): void {
 	if (anotherCopyIsLoaded(pi, entry)) return;
 	registerFlags(pi);
 	if (IS_OLD_HOST) {
 		const refusal = (): string => NEEDS_NEWER_PI;
-		registerCommands(pi, registerOldHost(pi), { now: refusal, wait: refusal, check: refusal });
+		registerCommands(pi, registerOldHost(pi, homes), { now: refusal, wait: refusal, check: refusal });
 		return;
 	}
-	const guard = new FaultGuard(pi, Session);
+	const guard = new FaultGuard(pi, (ctx) => new Session(pi, ctx, homes));
 	registerHooks(guard);
 	registerCommands(pi, guard);
 	registerEventLines(pi);
+}
+
+export function homesFor({ agentDir, settings, ...others }: ResilienceOptions): Homes {
+	const [unknown] = Object.keys(others);
+	if (unknown) throw new TypeError(`pi-resilience: "${unknown}" is not an option. There are agentDir and settings.`);
+	if (agentDir !== undefined && agentDir !== null && (typeof agentDir !== "string" || agentDir === ""))
+		throw new TypeError('pi-resilience: "agentDir" should be a path, or null.');
+	return new Homes({
+		agentDir: agentDir && resolve(agentDir),
+		settings: settings === undefined ? undefined : givenSettings(settings),
+	});
 }
 
 /** Two copies would count each failure twice. The same file asking again is a reload, and not a copy. */

@@ -1,7 +1,7 @@
 // What we use of pi's packages at run time, as index.ts has handed them over. Types are imported from pi directly.
 export interface Sdk {
 	agent: typeof import("@earendil-works/pi-coding-agent");
-	ai: typeof import("@earendil-works/pi-ai");
+	ai: typeof import("@earendil-works/pi-ai/compat");
 	tui: typeof import("@earendil-works/pi-tui");
 	Value: typeof import("typebox/value").Value;
 }
@@ -9,7 +9,14 @@ export interface Sdk {
 const sdk: Sdk = Reflect.get(globalThis, Symbol.for("pi-resilience.sdk"));
 
 export const { Value } = sdk;
-export const { calculateCost, isContextOverflow, isRecoverableLength, lazyStream } = sdk.ai;
+export const {
+	calculateCost,
+	getProviders,
+	isContextOverflow,
+	isRecoverableLength,
+	lazyStream,
+	registerSessionResourceCleanup,
+} = sdk.ai;
 /** pi 0.80.2 keeps its test to itself. It retries at least these, and the word that we append to any other. */
 export const isRetryableAssistantError: Sdk["ai"]["isRetryableAssistantError"] =
 	sdk.ai.isRetryableAssistantError ??

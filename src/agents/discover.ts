@@ -4,7 +4,7 @@ import { basename, dirname, join, sep } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { splitList } from "../config/config.ts";
 import { readBytes } from "../config/document.ts";
-import { CONFIG_DIR_NAME, getAgentDir, parseFrontmatter } from "../sdk.ts";
+import { CONFIG_DIR_NAME, parseFrontmatter } from "../sdk.ts";
 import { normalizedPackage, projectRootOf } from "./pi-subagents.ts";
 
 export interface Agent {
@@ -58,12 +58,16 @@ export function loadedPackages(pi: ExtensionAPI): Packages {
 }
 
 /** Every declared subagent. Of two with one name, the project's beats the user's, and that a built-in. */
-export function discoverAgents(packages: Packages, trustedProject: string | undefined): Discovery {
-	const folders: [Agent["origin"], string][] = [["user", join(getAgentDir(), "agents")]];
+export function discoverAgents(
+	packages: Packages,
+	agentDir: string | undefined,
+	trustedProject: string | undefined,
+): Discovery {
+	const folders: [Agent["origin"], string][] = agentDir ? [["user", join(agentDir, "agents")]] : [];
 	if (packages.piSubagents) folders.unshift(["built-in", join(dirname(dirname(packages.piSubagents)), "agents")]);
 	// pi-subagents also reads ~/.agents and looks upwards for the project. @tintinweb's reads only where pi runs.
 	const looksWidely = packages.piSubagents !== undefined || !packages.tintinweb;
-	if (looksWidely) folders.push(["user", join(homedir(), ".agents")]);
+	if (looksWidely && agentDir) folders.push(["user", join(homedir(), ".agents")]);
 	const root = trustedProject && looksWidely ? projectRootOf(trustedProject) : undefined;
 	if (root) folders.push(["project", join(root, ".agents")], ["project", join(root, CONFIG_DIR_NAME, "agents")]);
 	if (trustedProject && root !== trustedProject) {

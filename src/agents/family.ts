@@ -16,6 +16,7 @@ const MAX_SPEND = "PI_RESILIENCE_MAX_SPEND";
 /** What is needed of a parent's or a child's session. */
 interface Session {
 	ctx: { cwd: string };
+	home: { agentDir: string | undefined };
 	modelName: string;
 	subagentName: string | undefined;
 	config: { flags: { maxSpend?: string } };
@@ -48,10 +49,19 @@ export function parentTrusts(cwd: string): boolean {
 }
 
 export function childRules(session: Session): ChildRules {
-	const { ctx, subagentName = "", modelName } = session;
-	const { agents } = discoverAgents({ tintinweb: false }, session.trust() === "trusted" ? ctx.cwd : undefined);
+	const {
+		ctx,
+		subagentName = "",
+		modelName,
+		home: { agentDir },
+	} = session;
+	const { agents } = discoverAgents(
+		{ tintinweb: false },
+		agentDir,
+		session.trust() === "trusted" ? ctx.cwd : undefined,
+	);
 	const agent = agents.find(({ name }) => name === subagentName);
-	const aliases = isVerified(session, agent) ? acceptedAliases(modelName) : undefined;
+	const aliases = agentDir && isVerified(session, agent) ? acceptedAliases(modelName, agentDir) : undefined;
 	return { fallbackModels: agent?.fallbackModels, mayEndOn: ({ id }) => aliases?.includes(id) ?? true };
 }
 

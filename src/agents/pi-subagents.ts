@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import { CONFIG_DIR_NAME, getAgentDir } from "../sdk.ts";
+import { CONFIG_DIR_NAME } from "../sdk.ts";
 
 /** The `subagents` section of pi's settings. */
 export interface SubagentSettings {
@@ -37,9 +37,9 @@ export function normalizedPackage(name = ""): string {
 }
 
 /** The ids that the user has told pi-subagents to accept from a child pinned to `model`. */
-export function acceptedAliases(model: string): string[] {
+export function acceptedAliases(model: string, agentDir: string): string[] {
 	try {
-		const path = join(getAgentDir(), "extensions", "subagent", "config.json");
+		const path = join(agentDir, "extensions", "subagent", "config.json");
 		const config: { modelResponseAliases?: Record<string, string[]> } = JSON.parse(readFileSync(path, "utf8"));
 		return config.modelResponseAliases?.[model] ?? [];
 	} catch {

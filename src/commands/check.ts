@@ -44,7 +44,7 @@ function checkSettings(services: Services): Finding[] {
 		session.settings.enabled &&
 		models.chain(selection.primary).length < models.configuredChain(selection.primary).length
 	)
-		problems.push(`The chain will not be used: ${session.whyLeftToPi ?? "fallback is off"}.`);
+		problems.push(`The chain will not be used: fallback is off.`);
 	return problems.length > 0 ? problems.map((problem) => ["broken", problem]) : [["sound", "Settings"]];
 }
 
@@ -82,8 +82,11 @@ async function ask(services: Services, { target, unusable }: Candidate): Promise
 }
 
 async function checkStore({ server, session }: Services): Promise<Finding[]> {
-	const problem = await whyUnwritable(session.stateDir);
-	const folder: Finding = problem ? ["broken", `Store: ${problem}`] : ["sound", "Store: on this machine"];
+	const stateDir = session.statePath("");
+	const problem = stateDir && (await whyUnwritable(stateDir));
+	const folder: Finding = problem
+		? ["broken", `Store: ${problem}`]
+		: ["sound", `Store: ${stateDir ? "on this machine" : "in memory"}`];
 	if (!server) return [folder];
 	const refusal = (await server.check(HEALTH_KEY)) ?? (await server.check(LEDGER_KEY));
 	const shared: Finding = [refusal ? "broken" : "sound", `Store: ${server.host}${refusal ? ` (${refusal})` : ""}`];

@@ -14,6 +14,7 @@ const MAX_COMPLETIONS = 50;
 export function registerCommands(pi: ExtensionAPI, guard: FaultGuard, overrides: Record<string, Action> = {}): void {
 	async function run(ctx: ExtensionCommandContext, argument: string, action: Action): Promise<void> {
 		const services = guard.services(ctx);
+		services.session.lookAgain();
 		try {
 			const notice = await action(services, argument, ctx);
 			if (notice) services.session.output.notice(notice);

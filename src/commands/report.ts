@@ -6,7 +6,6 @@ import type { Services } from "../pi/services.ts";
 import { oneLine, plain } from "../report/output.ts";
 import { CAUSES, dollars, duration, localTime, plural } from "../report/phrases.ts";
 import { reportSessions, type SessionReport } from "../report/sessions.ts";
-import { getAgentDir } from "../sdk.ts";
 
 const DAY_MS = 24 * 3_600_000;
 const STDOUT = 1;
@@ -17,12 +16,14 @@ const OUTCOMES: Record<SessionReport["outcome"], string> = {
 	unfinished: "Unfinished",
 };
 
-export async function report({ session: { ctx } }: Services, argument: string): Promise<string | undefined> {
+export async function report({ session: { ctx, home } }: Services, argument: string): Promise<string | undefined> {
 	const span = argument.replace(/\bjson\b/i, "").trim();
 	const spanMs = span ? durationMs(span) : DAY_MS;
 	if (spanMs === undefined)
 		throw new Error(`"${span.slice(0, 80)}" is not a duration. Usage: /retry report [2h] [json]`);
-	const folders = [join(getAgentDir(), "sessions"), ctx.sessionManager.getSessionDir()].filter(Boolean);
+	const folders = home.agentDir
+		? [join(home.agentDir, "sessions"), ctx.sessionManager.getSessionDir()].filter(Boolean)
+		: [];
 	const sessions = await reportSessions(folders, Date.now() - spanMs);
 	const open = sessions.filter(({ outcome }) => outcome === "unfinished" || outcome === "gave_up").length;
 	const title = `${plural(sessions.length, "session")} had trouble in the last ${duration(spanMs)}; ${open} left to resume.`;

@@ -1,6 +1,6 @@
 import type { Assignment } from "./assignments.ts";
 import { durationMs } from "./duration.ts";
-import { type Layers, mergeLayers } from "./layers.ts";
+import { type Layers, layersOf, mergeLayers } from "./layers.ts";
 import { amountUsd } from "./money.ts";
 import { destinationOf, saveValue } from "./save.ts";
 import { DEFAULT_SETTINGS, type Settings } from "./settings.ts";
@@ -23,7 +23,8 @@ export function splitList(text: string): string[] {
 }
 
 export interface ConfigOptions {
-	places: Places;
+	/** Where the files are, or the values that stand in their place. */
+	origin: Places | Assignment[];
 	flags: Flags;
 	trust: () => Trust;
 	lastGood: Map<string, Assignment[]>;
@@ -56,15 +57,16 @@ export class Config {
 
 	/** Reads every file again, and returns what is wrong with them. */
 	load(): string[] {
-		const { places, trust, lastGood } = this.#options;
-		const found = findSources(places);
+		const { origin, trust, lastGood } = this.#options;
+		const places = Array.isArray(origin) ? undefined : origin;
+		const found = places ? findSources(places) : [];
 		const projectTrust = found.some(({ scope }) => scope === "project") ? trust() : "untrusted";
-		this.#layers = mergeLayers(found, projectTrust, lastGood);
+		this.#layers = Array.isArray(origin) ? layersOf(origin) : mergeLayers(found, projectTrust, lastGood);
 		const { keepTrying, maxSpend } = this.#flags;
 		const keepTryingMs = keepTrying === undefined ? undefined : durationMs(keepTrying);
-		this.settings = withFlags(this.#layers.settings, this.#flags, keepTryingMs, places.storeUrl);
+		this.settings = withFlags(this.#layers.settings, this.#flags, keepTryingMs, places?.storeUrl);
 		const isBadFlag = keepTrying !== undefined && keepTryingMs === undefined;
-		const named = retryConfigFile(places);
+		const named = places && retryConfigFile(places);
 		const isMissing = named && !found.some(({ scope }) => scope === "environment");
 		return [
 			...this.#layers.problems,
@@ -80,9 +82,11 @@ export class Config {
 
 	/** Saves one setting, puts it in force, and returns the file's path. Throws if that fails. */
 	async save(keys: string[], value: unknown): Promise<string> {
+		const { origin } = this.#options;
+		if (Array.isArray(origin)) throw new Error("Nothing can be saved: this session's settings come from its host.");
 		this.load();
 		const trusted = this.#options.trust() === "trusted";
-		const destination = destinationOf(keys, this.#layers, userFile(this.#options.places), trusted);
+		const destination = destinationOf(keys, this.#layers, userFile(origin), trusted);
 		await saveValue(destination, value);
 		// A chain that the user has just saved is newer than the one on the command line.
 		if (keys[1] === "chain") this.#flags = { ...this.#flags, fallback: undefined };

@@ -1,5 +1,5 @@
 import { type Assignment, assignmentsIn, SPEND_LIMIT, unreadableLimit } from "./assignments.ts";
-import { type Document, parseDocument, readBytes, valueAt } from "./document.ts";
+import { type Document, isDocument, parseDocument, readBytes, valueAt } from "./document.ts";
 import { DEFAULT_SETTINGS, type Settings } from "./settings.ts";
 import type { Source, Trust } from "./sources.ts";
 
@@ -40,6 +40,26 @@ export function mergeLayers(found: Source[], trust: Trust, lastGood: Map<string,
 		report(`Ignored until you trust this project (/trust, or --approve for one run): ${refused.join(", ")}.`);
 	}
 	return { settings, sources, assignments, problems };
+}
+
+/** A host's settings. Throws, naming the key, if any is bad. */
+export function givenSettings(settings: unknown): Assignment[] {
+	const refuse = (problem: string): never => {
+		throw new TypeError(`pi-resilience: ${problem}`);
+	};
+	if (!isDocument(settings)) return refuse('"settings" should be an object.');
+	if (Number(settings.version) > DEFAULT_SETTINGS.version) refuse('settings: "version" is newer than this release.');
+	// Infinity, like undefined, leaves a limit unset.
+	const json = JSON.stringify(settings, (_key, value) => (value === Number.POSITIVE_INFINITY ? undefined : value));
+	return withNotifySpread(
+		assignmentsIn(JSON.parse(json), { path: "settings", format: "resilience", scope: "user" }, refuse),
+	);
+}
+
+export function layersOf(assignments: Assignment[]): Layers {
+	const settings = structuredClone(DEFAULT_SETTINGS);
+	for (const { keys, value } of assignments) assign(settings, keys, value);
+	return { settings, sources: [], assignments, problems: [] };
 }
 
 function read(source: Source, lastGood: Map<string, Assignment[]>, report: (problem: string) => void): Assignment[] {

@@ -46,17 +46,16 @@ export interface Settings {
 	store: { url: string };
 }
 
-type Optional<Type, Key extends keyof Type> = Omit<Type, Key> & Partial<Pick<Type, Key>>;
+type Input<Value, Key = ""> = Value extends number
+	? Key extends `${string}Ms` | `maxSpend${string}`
+		? number | string
+		: number
+	: Value extends string | boolean | unknown[]
+		? Value
+		: { [Member in keyof Value]?: Input<Value[Member], Member> };
 
-/** As the package exports them. What is newer than the first release is optional, so that older code compiles. */
-export type ExportedSettings = Optional<
-	Omit<Settings, "retry" | "fallback" | "stall">,
-	"exitCodes" | "repair" | "guards" | "accounts" | "alert" | "store"
-> & {
-	retry: Optional<Settings["retry"], "keepTryingMs">;
-	fallback: Optional<Settings["fallback"], "maxSpendUsd" | "maxSpendUsdPerDay" | "onRefusal">;
-	stall: Optional<Settings["stall"], "firstTokenMs" | "toolTimeoutMs">;
-};
+/** Settings as a host gives them. Each is optional, and durations and dollars may be text. */
+export type SettingsInput = Input<Settings>;
 
 export const DEFAULT_SETTINGS: Settings = {
 	version: 1,

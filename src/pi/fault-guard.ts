@@ -1,24 +1,23 @@
 import type { ExtensionAPI, ExtensionContext, ExtensionEvent } from "@earendil-works/pi-coding-agent";
 import { oneLine, toStderr } from "../report/output.ts";
-import { readFlags } from "./flags.ts";
+import { registerSessionResourceCleanup } from "../sdk.ts";
 import type { EventOf, Safety } from "./safety.ts";
 import { createServices, type Services } from "./services.ts";
 import type { Session } from "./session.ts";
 
-/** Opens a session's services, and keeps a fault of ours from ending the user's run. */
+/** Opens and closes a session's services, and keeps a fault of ours from ending the user's run. */
 export class FaultGuard implements Safety {
 	readonly #pi: ExtensionAPI;
-	readonly #Session: typeof Session;
+	readonly #openSession: (ctx: ExtensionContext) => Session;
+	#session: Session | undefined;
 	#services: Services | undefined;
+	#stopWatching: (() => void) | undefined;
 	#faulted = false;
 
-	constructor(pi: ExtensionAPI, kindOfSession: typeof Session) {
+	constructor(pi: ExtensionAPI, openSession: (ctx: ExtensionContext) => Session) {
 		this.#pi = pi;
-		this.#Session = kindOfSession;
-		pi.on("session_shutdown", async () => {
-			await this.#services?.close();
-			this.#services = undefined;
-		});
+		this.#openSession = openSession;
+		pi.on("session_shutdown", () => this.#close());
 	}
 
 	/** The services, if they are open already. */
@@ -28,7 +27,17 @@ export class FaultGuard implements Safety {
 
 	/** An SDK program that binds no extensions sends no `session_start`, so any event may be the first. */
 	services(ctx: ExtensionContext, isStartup = false): Services {
-		this.#services ??= createServices(new this.#Session(this.#pi, ctx, readFlags(this.#pi)), this, isStartup);
+		if (this.#services) return this.#services;
+		const session = this.#openSession(ctx);
+		this.#session = session;
+		this.#services = createServices(session, this, isStartup);
+		// `session.dispose()` sends no event, and runs only these. Another session may have the same id.
+		this.#stopWatching = registerSessionResourceCleanup((id) => {
+			if (id !== session.id || !isStale(ctx)) return;
+			session.home.memory.fallbackSwitches.delete(id);
+			this.#faulted = true;
+			this.#close().catch(() => {});
+		});
 		return this.#services;
 	}
 
@@ -57,6 +66,22 @@ export class FaultGuard implements Safety {
 		this.#services?.turn.standDown();
 		const text = `pi-resilience hit a fault of its own and stands aside until /reload: ${oneLine(String(error))}`;
 		if (ctx.hasUI) ctx.ui.notify(text, "error");
-		else toStderr(`${text}\n`);
+		else if (this.#session?.home.isOwn !== false) toStderr(`${text}\n`);
+		else this.#session.note(text);
+	}
+
+	async #close(): Promise<void> {
+		this.#stopWatching?.();
+		await this.#services?.close();
+		[this.#services, this.#session] = [undefined, undefined];
+	}
+}
+
+/** pi shows this only by throwing. */
+function isStale(ctx: ExtensionContext): boolean {
+	try {
+		return ctx.cwd === undefined;
+	} catch {
+		return true;
 	}
 }

@@ -13,12 +13,13 @@ export function registerFlags(pi: ExtensionAPI): void {
 	pi.registerFlag("resilience-debug", { type: "boolean", description: "Log pi-resilience's decisions" });
 }
 
-export function readFlags(pi: ExtensionAPI): Flags {
+/** `mayInherit` says whether the environment is this session's. */
+export function readFlags(pi: ExtensionAPI, mayInherit: boolean): Flags {
 	const [fallback, keepTrying, maxSpend] = ["fallback", "keep-trying", "max-spend"].map((name) => pi.getFlag(name));
 	return {
 		fallback: typeof fallback === "string" ? splitList(fallback) : undefined,
 		keepTrying: typeof keepTrying === "string" ? keepTrying : undefined,
-		maxSpend: typeof maxSpend === "string" ? maxSpend : inheritedMaxSpend(),
+		maxSpend: typeof maxSpend === "string" ? maxSpend : mayInherit ? inheritedMaxSpend() : undefined,
 		disabled: pi.getFlag("no-resilience") === true,
 		debug: pi.getFlag("resilience-debug") === true,
 	};

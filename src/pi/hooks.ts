@@ -38,7 +38,7 @@ export function registerHooks(guard: FaultGuard): void {
 	guard.on("tool_call", (call, { shells }) => shells.onCall(call));
 	guard.on("tool_execution_end", ({ toolCallId }, { shells }) => shells.onEnd(toolCallId));
 	guard.on("tool_execution_start", ({ toolName, args }, { session }) => {
-		if (SUBAGENT_TOOLS.includes(toolName)) briefChildren(session, toolName, args);
+		if (session.home.isOwn && SUBAGENT_TOOLS.includes(toolName)) briefChildren(session, toolName, args);
 	});
 
 	guard.on("session_before_compact", (event, { claimSummaries, cures }) => {

@@ -4,6 +4,7 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { VERSION } from "../sdk.ts";
 import { Attempt } from "./attempt/attempt.ts";
 import { FaultGuard } from "./fault-guard.ts";
+import type { Homes } from "./home.ts";
 import { HandOver } from "./recovery/hand-over.ts";
 import { Session } from "./session.ts";
 
@@ -16,8 +17,8 @@ class OldSession extends Session {
 	}
 }
 
-export function registerOldHost(pi: ExtensionAPI): FaultGuard {
-	const guard = new FaultGuard(pi, OldSession);
+export function registerOldHost(pi: ExtensionAPI, homes: Homes): FaultGuard {
+	const guard = new FaultGuard(pi, (ctx) => new OldSession(pi, ctx, homes));
 	let handOver: HandOver | undefined;
 	guard.on("session_start", (_event, { session }) => {
 		handOver = undefined;

@@ -1,6 +1,5 @@
 // Puts a session's parts together. Hooks and commands work through the result.
 
-import { join } from "node:path";
 import { childRules } from "../agents/family.ts";
 import { HealthStore } from "../core/health/store.ts";
 import { Alerts } from "../report/alerts.ts";
@@ -15,7 +14,6 @@ import { Credentials } from "./accounts/credentials.ts";
 import { Models } from "./models/models.ts";
 import { Selection } from "./models/selection.ts";
 import { Spending } from "./models/spending.ts";
-import { processState } from "./process-state.ts";
 import type { Shared } from "./recovery/driver.ts";
 import { claimSummaries } from "./recovery/summary.ts";
 import { Turn } from "./recovery/turn.ts";
@@ -41,12 +39,18 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 	session.open();
 	const { ctx, output, settings, subagentName } = session;
 	const warn = (problem: string): void => output.warnOnce(problem);
-	const file = new HealthFile(join(session.stateDir, "health-v1.json"), warn);
+	const { memory } = session.home;
+	const healthPath = session.statePath("health-v1.json");
+	const local = healthPath ? new HealthFile(healthPath, warn) : memory.health;
 	const server = settings.store.url ? new Server(settings.store.url, warn) : undefined;
-	const backend = new SharedBackend(...(server ? [healthOn(server)] : []), file);
+	const backend = new SharedBackend(...(server ? [healthOn(server)] : []), local);
 	const [cures, waiter, alerts] = [new Cures(session), new Waiter(ctx), new Alerts(session)];
-	const spending = new Spending(session, new LedgerStore(join(session.stateDir, "spend-v1.json"), server), alerts);
-	const credentials = new Credentials(ctx);
+	const spending = new Spending(
+		session,
+		new LedgerStore(session.statePath("spend-v1.json") ?? memory.ledger, server),
+		alerts,
+	);
+	const credentials = new Credentials(session.access);
 	const accounts = new Accounts(session);
 	const models = new Models(session, accounts, spending, subagentName === undefined ? undefined : childRules(session));
 	const world = new SessionWorld(session, new HealthStore(backend, () => Date.now()), credentials, spending);
@@ -56,9 +60,9 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 	const queue = new QueueMirror(ctx);
 	const turn = new Turn(shared, selection, queue);
 	const shells = new ShellCommands(session, alerts);
-	if (!processState.loggedLoad)
+	if (!memory.hasLoggedLoad)
 		session.debug(() => `loaded on pi ${VERSION}; budgets ${JSON.stringify(world.limits().maxRetries)}`);
-	processState.loggedLoad ||= settings.debug;
+	memory.hasLoggedLoad ||= settings.debug;
 	return {
 		...shared,
 		selection,

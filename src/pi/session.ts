@@ -1,13 +1,16 @@
 import { join } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { Config, type Flags } from "../config/config.ts";
+import { Config } from "../config/config.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Trust } from "../config/sources.ts";
 import { fullName } from "../core/chain.ts";
+import type { NoteEntry } from "../report/entries.ts";
 import { Output } from "../report/output.ts";
-import { getAgentDir, SettingsManager } from "../sdk.ts";
+import { SettingsManager } from "../sdk.ts";
+import type { Access } from "./accounts/keys.ts";
 import type { Watch } from "./attempt/attempt.ts";
-import { processState } from "./process-state.ts";
+import { readFlags } from "./flags.ts";
+import type { Home, Homes } from "./home.ts";
 import { trustOf } from "./trust.ts";
 
 export type HostSettings = ReturnType<ExtensionAPI["getSettings"]>;
@@ -19,50 +22,74 @@ const SUBAGENT_TAG = /^<active_agent name="([^"\n]+)"\s?\/>$/gm;
 export class Session {
 	readonly pi: ExtensionAPI;
 	readonly ctx: ExtensionContext;
+	readonly id: string;
+	readonly home: Home;
+	readonly access: Access;
 	readonly config: Config;
 	readonly output: Output;
 	readonly subagentName: string | undefined;
-	/** The folder of our own files. */
-	readonly stateDir: string;
 	openDialogs = 0;
+	#hostSettings: HostSettings | undefined;
 
-	constructor(pi: ExtensionAPI, ctx: ExtensionContext, flags: Flags) {
-		const agentDir = getAgentDir();
-		const { PI_RETRY_CONFIG: retryConfig, PI_RESILIENCE_STORE: storeUrl } = process.env;
+	constructor(pi: ExtensionAPI, ctx: ExtensionContext, homes: Homes) {
 		this.pi = pi;
 		this.ctx = ctx;
+		this.id = ctx.sessionManager.getSessionId();
 		this.subagentName = [...ctx.getSystemPrompt().matchAll(SUBAGENT_TAG)].at(-1)?.[1];
-		this.stateDir = join(agentDir, "resilience");
-		this.output = new Output(ctx, join(this.stateDir, "debug.log"), this.subagentName !== undefined);
+		this.home = homes.of(ctx.sessionManager.getSessionDir(), this.subagentName !== undefined);
+		const { agentDir, settings, isOwn, memory } = this.home;
+		const { PI_RETRY_CONFIG: retryConfig, PI_RESILIENCE_STORE: storeUrl } = isOwn
+			? process.env
+			: ({} as NodeJS.ProcessEnv);
+		this.access = { registry: ctx.modelRegistry, memory, authPath: agentDir && join(agentDir, "auth.json") };
+		// A subagent may share its parent's terminal, where a line on stderr would tear the screen.
+		const mayUseStderr = isOwn && this.subagentName === undefined && ctx.mode !== "tui";
+		this.output = new Output(ctx, this.statePath("debug.log"), mayUseStderr, (problem) => isOwn || this.note(problem));
 		this.config = new Config({
-			places: { agentDir, cwd: ctx.cwd, retryConfig, storeUrl },
-			flags,
+			origin: settings ?? (agentDir ? { agentDir, cwd: ctx.cwd, retryConfig, storeUrl } : []),
+			flags: readFlags(pi, isOwn),
 			trust: () => this.trust(),
-			lastGood: processState.lastGoodSettings,
+			lastGood: memory.lastGoodSettings,
 		});
 	}
 
 	open(): void {
 		const problems = this.config.load();
-		for (const [provider, account] of processState.liveAccounts) {
-			if (!this.settings.enabled || !this.settings.accounts[provider]?.[account])
-				processState.liveAccounts.delete(provider);
+		const { liveAccounts } = this.home.memory;
+		for (const [provider, account] of liveAccounts) {
+			if (!this.settings.enabled || !this.settings.accounts[provider]?.[account]) liveAccounts.delete(provider);
 		}
 		if (!this.settings.enabled) return;
 		for (const problem of problems) this.output.warnOnce(problem);
 		this.#warnOfOverlap();
 	}
 
+	/** The path of a file of our own, if we may have any. */
+	statePath(name: string): string | undefined {
+		return this.home.agentDir && join(this.home.agentDir, "resilience", name);
+	}
+
+	/** Tells a host, whose stderr is not ours, of a problem. */
+	note(line: string): void {
+		const entry: NoteEntry = { version: 1, kind: "problem", model: this.modelName, line, details: [] };
+		this.pi.appendEntry("resilience.note", entry);
+	}
+
 	get settings(): Settings {
 		return this.config.settings;
 	}
 
+	/** Whether it is the session that pi's command line started, and no subagent's or host's. */
+	get isJob(): boolean {
+		return this.home.isPi && this.subagentName === undefined;
+	}
+
 	get fallbackEnabled(): boolean {
-		return processState.fallbackSwitches.get(this.ctx.sessionManager.getSessionId()) ?? this.settings.fallback.enabled;
+		return this.home.memory.fallbackSwitches.get(this.id) ?? this.settings.fallback.enabled;
 	}
 
 	set fallbackEnabled(enabled: boolean) {
-		processState.fallbackSwitches.set(this.ctx.sessionManager.getSessionId(), enabled);
+		this.home.memory.fallbackSwitches.set(this.id, enabled);
 	}
 
 	/** Of every chain in the settings. */
@@ -75,7 +102,7 @@ export class Session {
 		return this.ctx.model ? fullName(this.ctx.model) : "";
 	}
 
-	/** Why only pi's own loop can recover a request, if so. A router sees a failure only through pi's own retry. */
+	/** Why pi's own loop makes the first retries, if so. A router sees a failure only through that. */
 	get whyLeftToPi(): string | undefined {
 		return this.ctx.model?.api === "pi-virtual" ? "a virtual model does its own routing" : undefined;
 	}
@@ -87,17 +114,18 @@ export class Session {
 		return this.whyLeftToPi ? "pi" : driver;
 	}
 
-	/** pi's settings, with only what the user has set. Before `getSettings` existed, they come from its files. */
+	/** pi's settings, with only what the user has set. pi clones them for each look, so they are kept until `lookAgain`. */
 	hostSettings(): HostSettings {
-		if (typeof this.pi.getSettings === "function") return this.pi.getSettings();
-		const files = SettingsManager.create(this.ctx.cwd, getAgentDir());
-		const user = files.getGlobalSettings();
-		const project = this.ctx.isProjectTrusted() ? files.getProjectSettings() : {};
-		return { ...user, ...project, retry: { ...user.retry, ...project.retry } };
+		this.#hostSettings ??= typeof this.pi.getSettings === "function" ? this.pi.getSettings() : this.#hostFiles();
+		return this.#hostSettings;
+	}
+
+	lookAgain(): void {
+		this.#hostSettings = undefined;
 	}
 
 	trust(): Trust {
-		return trustOf(this.ctx, this.subagentName !== undefined);
+		return trustOf(this.ctx, this.home, this.subagentName !== undefined);
 	}
 
 	debug(line: () => string): void {
@@ -115,6 +143,15 @@ export class Session {
 			isPaused: () => this.openDialogs > 0,
 			isOn: () => this.settings.enabled,
 		};
+	}
+
+	/** For a pi without `getSettings`. */
+	#hostFiles(): HostSettings {
+		if (!this.home.agentDir) return {};
+		const files = SettingsManager.create(this.ctx.cwd, this.home.agentDir);
+		const user = files.getGlobalSettings();
+		const project = this.ctx.isProjectTrusted() ? files.getProjectSettings() : {};
+		return { ...user, ...project, retry: { ...user.retry, ...project.retry } };
 	}
 
 	/** pi numbers the commands of one name: `/retry:1`, `/retry:2`. */

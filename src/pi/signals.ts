@@ -1,4 +1,10 @@
-import { processState } from "./process-state.ts";
+const KEY = Symbol.for("pi-resilience.signals.1");
+const signals: { watched: Set<string>; first?: string } = Reflect.get(globalThis, KEY) ?? { watched: new Set() };
+Reflect.set(globalThis, KEY, signals);
+
+export function signalReceived(): string | undefined {
+	return signals.first;
+}
 
 /**
  * pi answers these signals with the same abort as Esc, so only the signal tells them apart. We listen once and ahead
@@ -6,10 +12,10 @@ import { processState } from "./process-state.ts";
  */
 export function watchForSignals(): void {
 	for (const signal of ["SIGTERM", "SIGHUP"] as const) {
-		if (processState.watchedSignals.has(signal) || process.listenerCount(signal) === 0) continue;
-		processState.watchedSignals.add(signal);
+		if (signals.watched.has(signal) || process.listenerCount(signal) === 0) continue;
+		signals.watched.add(signal);
 		process.prependOnceListener(signal, () => {
-			processState.signalsReceived.push(signal);
+			signals.first ??= signal;
 			if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
 		});
 	}

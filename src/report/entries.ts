@@ -47,7 +47,7 @@ export interface RouteEntry {
 /** Something that was changed or doubted, in one line. */
 export interface NoteEntry {
 	version: 1;
-	kind: "repair" | "size" | "doubt" | "switch";
+	kind: "repair" | "size" | "doubt" | "switch" | "problem";
 	model: string;
 	line: string;
 	details: string[];

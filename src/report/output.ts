@@ -28,19 +28,25 @@ export function toStderr(text: string): void {
 /** Everything that we say goes through here. Stdout is pi's alone. */
 export class Output {
 	readonly #ctx: ExtensionContext;
-	readonly #logPath: string;
-	/** A subagent may share its parent's terminal, where a line on stderr would tear the screen. */
+	readonly #logPath: string | undefined;
 	readonly #mayUseStderr: boolean;
+	readonly #onProblem: (problem: string) => void;
 	readonly #said = new Set<string>();
 
-	constructor(ctx: ExtensionContext, logPath: string, isSubagent: boolean) {
+	constructor(
+		ctx: ExtensionContext,
+		logPath: string | undefined,
+		mayUseStderr: boolean,
+		onProblem: (problem: string) => void,
+	) {
 		this.#ctx = ctx;
 		this.#logPath = logPath;
-		this.#mayUseStderr = !isSubagent && ctx.mode !== "tui";
+		this.#mayUseStderr = mayUseStderr;
+		this.#onProblem = onProblem;
 	}
 
 	get logDestination(): string {
-		return this.#mayUseStderr ? "stderr" : this.#logPath;
+		return this.#mayUseStderr ? "stderr" : (this.#logPath ?? "none, since there is no agent folder");
 	}
 
 	notice(text: string, level: Level = "info"): void {
@@ -56,6 +62,7 @@ export class Output {
 	warnOnce(problem: string): void {
 		if (this.#said.has(problem)) return;
 		this.#said.add(problem);
+		this.#onProblem(plain(problem));
 		this.notice(this.#ctx.hasUI ? `pi-resilience: ${problem}` : problem, "warning");
 	}
 
@@ -67,6 +74,7 @@ export class Output {
 	log(text: string): void {
 		const line = `${new Date().toISOString()} [pi-resilience ${process.pid}] ${oneLine(text)}\n`;
 		if (this.#mayUseStderr) return void toStderr(line);
+		if (!this.#logPath) return;
 		try {
 			mkdirSync(dirname(this.#logPath), { recursive: true });
 			appendFileSync(this.#logPath, line);

@@ -17,8 +17,6 @@ interface TableFormat<Row> {
 	/** The fields that a row must have. Times are marked, since a server's clock differs from ours. */
 	fields: Partial<Record<keyof Row, "time" | "number" | "boolean" | "string">>;
 	optionalTimes?: string[];
-	/** Fields that release 0.2.0 demands of a row, and this one does not use. */
-	retired?: object;
 	/** When the row stops mattering. */
 	endMs(row: Row, nowMs: number): number;
 	/** How far ahead of now a sound row's times can lie. */
@@ -59,7 +57,6 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 			tolerance: "number",
 		},
 		optionalTimes: ["shutAtMs"],
-		retired: { strikes: 1, provenGapMs: 60_000, confirmed: true },
 		endMs: ({ nextAtMs, gapMs }) => (gapMs > LONGEST_THROTTLE_MS ? 0 : nextAtMs + IDLE_MS),
 		horizonMs: () => LONGEST_THROTTLE_MS,
 	},
@@ -126,10 +123,7 @@ function isSound(row: AnyRow, format: TableFormat<AnyRow>, nowMs: number): boole
 export function serializeHealth(health: Health, aheadMs = 0): string {
 	const tables = FORMATS.map(([table, format]) => {
 		const rows = Object.entries(health[table] as object);
-		return [
-			format.name,
-			Object.fromEntries(rows.map(([key, row]) => [key, { ...format.retired, ...shifted(row, format, aheadMs) }])),
-		];
+		return [format.name, Object.fromEntries(rows.map(([key, row]) => [key, shifted(row, format, aheadMs)]))];
 	});
 	return `${JSON.stringify({ version: VERSION, ...Object.fromEntries(tables) })}\n`;
 }

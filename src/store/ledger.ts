@@ -1,4 +1,4 @@
-// Version 1 of the ledger; see docs/formats.md. It is kept apart from health, which release 0.2.0 rewrites whole.
+// Version 1 of the ledger; see docs/formats.md. It is kept apart from health, which is safe to delete.
 import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
@@ -11,20 +11,20 @@ import type { Server } from "./valkey.ts";
 export const LEDGER_KEY = "pi-resilience:v1:spend";
 const VERSION = 1;
 
-interface Stored {
+export interface StoredLedger {
 	/** Only in the file. With the host's name it makes this machine's id, so that clones of one disk differ. */
 	seed?: string;
 	machines: Ledger;
 }
 
-function parsed(text: string): Stored {
+function parsed(text: string): StoredLedger {
 	const { version, seed, machines } = JSON.parse(text);
 	const sums: unknown[] = Object.values(machines).flatMap((slots) => Object.values(slots as object));
 	if (version !== VERSION || !sums.every((micros) => Number.isFinite(micros))) throw new SyntaxError();
 	return { seed, machines };
 }
 
-const serialized = (stored: Stored): string => `${JSON.stringify({ version: VERSION, ...stored })}\n`;
+const serialized = (stored: StoredLedger): string => `${JSON.stringify({ version: VERSION, ...stored })}\n`;
 
 /** The machine's file has its own spending, and the last that it knew of the others'. A server joins the machines. */
 export class LedgerStore {
@@ -32,14 +32,15 @@ export class LedgerStore {
 	/** Why the sum is not known. */
 	problem: string | undefined;
 	isServerAway = false;
-	readonly #path: string;
+	/** The path of the file, or what stands in its place. */
+	readonly #place: string | StoredLedger;
 	readonly #server: Server | undefined;
 	/** What the file has not taken yet. */
 	#unwrittenUsd = 0;
 	#work: Promise<void> = Promise.resolve();
 
-	constructor(path: string, server?: Server) {
-		this.#path = path;
+	constructor(place: string | StoredLedger, server?: Server) {
+		this.#place = place;
 		this.#server = server;
 	}
 
@@ -56,7 +57,7 @@ export class LedgerStore {
 				this.problem = undefined;
 			} catch (error) {
 				const isDamaged = error instanceof SyntaxError || error instanceof TypeError;
-				this.problem = `${this.#path} ${isDamaged ? "is damaged; delete it to count anew" : `cannot be used: ${(error as Error).message}`}`;
+				this.problem = `${this.#place} ${isDamaged ? "is damaged; delete it to count anew" : `cannot be used: ${(error as Error).message}`}`;
 			}
 		});
 		return this.#work;
@@ -94,8 +95,10 @@ export class LedgerStore {
 		return text === undefined ? undefined : withOwn(text);
 	}
 
-	#read(): Stored {
-		return existsSync(this.#path) ? parsed(readFileSync(this.#path, "utf8")) : { machines: {} };
+	#read(): StoredLedger {
+		const place = this.#place;
+		if (typeof place !== "string") return place;
+		return existsSync(place) ? parsed(readFileSync(place, "utf8")) : { machines: {} };
 	}
 
 	async #rewrite(change: (ledger: Ledger, machine: string) => Ledger): Promise<Ledger> {
@@ -105,7 +108,8 @@ export class LedgerStore {
 			machines = change(before, fingerprint(hostname() + seed));
 			return serialized({ seed, machines });
 		};
-		await rewriteLocked(this.#path, rewrite, { fsync: true });
+		if (typeof this.#place === "string") await rewriteLocked(this.#place, rewrite, { fsync: true });
+		else Object.assign(this.#place, parsed(rewrite()));
 		return machines;
 	}
 }

@@ -171,6 +171,8 @@ async function connect(address: string): Promise<Valkey> {
 	// The client would only log a refusal of these, and go on in database 0.
 	const greet = async (): Promise<void> => {
 		await client.connect();
+		// Each exchange has a timer of its own, so an idle connection need not keep a program alive.
+		client.stream.unref();
 		await Promise.all([
 			url.password && client.call("AUTH", ...signIn),
 			Number(database) && client.call("SELECT", database),

@@ -6,7 +6,6 @@ import { run } from "../../harness/commands.ts";
 import { KEYS } from "../../harness/keys.ts";
 import { blank, DONE, done, hang, http2, noCredit, overflow, repeat, shell, throttle } from "../../harness/replies.ts";
 import { ROOT } from "../../harness/sandbox.ts";
-import { newValkey } from "../../harness/valkey.ts";
 import { chain, expectDone, expectFailure, occurrences, open } from "../support.ts";
 
 const NOTICE = "pi's own loop does the retrying";
@@ -96,48 +95,4 @@ describe.each(["0.87.1", "latest"])("pi %s", (version) => {
 		await screen.shows("Saved to");
 		expect(pi.read("agent/resilience.json")).toContain("bolt/spare");
 	});
-});
-
-test("release 0.1.0 and this code share an agent folder", async () => {
-	const pi = await open({
-		models: { prime: [throttle(), noCredit], twin: [throttle(), noCredit], spare: done },
-		resilience: { ...chain("spare"), pace: { bolt: { requestsPerMinute: 600 } } },
-	});
-	const old = { extensions: [pi.path("old")] };
-	run(`git archive --prefix=old/ c907953 | tar -x -C "${pi.home}"`, ROOT);
-	run("npm ci --omit=dev --omit=peer", pi.path("old"));
-	const results = [
-		await pi.print("Go.", old),
-		await pi.print("Go."),
-		await pi.print("Go.", { model: "acme/twin" }),
-		await pi.print("Go.", { ...old, model: "acme/twin" }),
-		await pi.print("More.", { ...old, model: null, args: ["--continue"] }),
-	];
-	for (const result of results) expectDone(result);
-	expect(pi.asked.join(" ")).toBe("prime prime spare spare twin twin spare spare spare");
-	expect(results.map(({ stderr }) => stderr).join()).not.toMatch(/health-v1|fault of its own/);
-});
-
-test("release 0.2.0 and this code share cooldowns, and the ledger outlives its writes", async () => {
-	const pi = await open({
-		models: { prime: [throttle(), noCredit], twin: [throttle(), noCredit], spare: { ...done, inputTokens: 100_000 } },
-		resilience: { ...chain("spare"), pace: { bolt: { requestsPerMinute: 600 } } },
-	});
-	const old = { extensions: [pi.path("old")] };
-	run(`git archive --prefix=old/ ea292e2 | tar -x -C "${pi.home}"`, ROOT);
-	run("npm ci --omit=dev --omit=peer", pi.path("old"));
-	const { url, daemon } = await newValkey("shared-password");
-	await pi.own(daemon).start();
-	for (const env of [{}, { PI_RESILIENCE_STORE: url }]) {
-		const [before, twin] = [pi.requests.length, { model: "acme/twin", env }];
-		const launches = [{ ...old, env }, { env }, twin, { ...old, ...twin }];
-		for (const launch of launches)
-			expect(await pi.print("Go.", launch)).toMatchObject({
-				code: 0,
-				stderr: expect.not.stringMatching(/health-v1|The store|fault of/),
-			});
-		expect(pi.asked.slice(before).join(" ")).toMatch(/^(?:prime )+spare spare (?:twin )+spare spare$/);
-	}
-	pi.write("agent/resilience.json", { fallback: { maxSpendUsdPerDay: 9 } });
-	expect((await pi.print("/fallback status")).stderr).toContain("$1.20 spent in 24 hours");
 });

@@ -32,7 +32,7 @@ function home(files, trust = "trusted") {
 		writeFileSync(path(name), content);
 	}
 	const places = { agentDir: path("agent"), cwd: path("project") };
-	const newConfig = () => new Config({ places, flags: {}, trust: () => trust, lastGood: new Map() });
+	const newConfig = () => new Config({ origin: places, flags: {}, trust: () => trust, lastGood: new Map() });
 	return { path, newConfig, config: newConfig(), read: (name) => readFileSync(path(name), "utf8") };
 }
 

@@ -9,7 +9,6 @@ import { scratchFolder } from "./support.ts";
 function discover(packageName, files) {
 	const home = scratchFolder();
 	for (const name of ["HOME", "USERPROFILE"]) vi.stubEnv(name, home);
-	vi.stubEnv("PI_CODING_AGENT_DIR", join(home, "agent"));
 	onTestFinished(() => vi.unstubAllEnvs());
 	for (const [path, frontmatter] of Object.entries(files)) {
 		mkdirSync(dirname(join(home, path)), { recursive: true });
@@ -17,7 +16,9 @@ function discover(packageName, files) {
 	}
 	const packages =
 		packageName === "tintinweb" ? { tintinweb: true } : { piSubagents: join(home, "package/src/index.ts") };
-	return discoverAgents(packages, join(home, "project/src")).agents.filter(({ origin }) => origin !== "built-in");
+	return discoverAgents(packages, join(home, "agent"), join(home, "project/src")).agents.filter(
+		({ origin }) => origin !== "built-in",
+	);
 }
 
 test.each([

@@ -108,6 +108,13 @@ export const HEALTHY: Health = {
 	planWindows: {},
 };
 
+/** Whether nothing is known that could hold or steer a request. Then one look serves a whole turn. */
+export function isBlank({ cooldowns, learnedPaces, statedPaces, crowds, outages, tickets }: Health): boolean {
+	return [cooldowns, learnedPaces, statedPaces, crowds, outages, tickets].every(
+		(table) => Object.keys(table).length === 0,
+	);
+}
+
 /** Sets a row, or removes it. Returns `health` itself if that changes nothing. */
 export function withRow<Name extends keyof Health>(
 	health: Health,
@@ -119,7 +126,7 @@ export function withRow<Name extends keyof Health>(
 	return row === earlier ? health : { ...health, [table]: row ? { ...others, [key]: row } : others };
 }
 
-/** The key of what is learned of a credential's limits. Release 0.2.0 kept that by account, and its rows still count. */
+/** The key of what is learned of a credential's limits. A row that is kept by account, as older files have them, counts too. */
 export function laneOf(health: Health, target: Target): string {
 	const key = keyOf(target);
 	const isKeptByAccount = key in health.learnedPaces || key in health.crowds || key in health.outages;

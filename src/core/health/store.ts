@@ -1,7 +1,7 @@
 import type { Wait } from "../step.ts";
 import { withRemembered } from "./cooldown.ts";
 import { type Applicant, admit, isLimited, othersUnderWay, TICKET_LEASE_MS } from "./queue.ts";
-import { type Health, withRow } from "./state.ts";
+import { HEALTHY, type Health, withRow } from "./state.ts";
 
 /** Pure, since a backend may apply it more than once. It returns its argument if there is nothing to change. */
 export type HealthChange = (health: Health) => Health;
@@ -30,11 +30,16 @@ export interface Permit {
 export class HealthStore {
 	readonly #backend: HealthBackend;
 	readonly #now: () => number;
-	#seen: Health["cooldowns"] = {};
+	#latest: Health = HEALTHY;
 
 	constructor(backend: HealthBackend, now: () => number) {
 		this.#backend = backend;
 		this.#now = now;
+	}
+
+	/** As it was at the last look, with our changes since. */
+	get latest(): Health {
+		return this.#latest;
 	}
 
 	/** With the cooldowns that this process has seen, whatever has become of the store since. */
@@ -42,17 +47,17 @@ export class HealthStore {
 		return this.#remember(this.#restored(await this.#backend.read()));
 	}
 
-	/** Shows in `snapshot` at once, and never makes the run wait for a lock. */
-	async report(change: HealthChange): Promise<void> {
-		const known = await this.snapshot();
+	/** Shows in `snapshot` at once, and never makes the run wait for a lock. `seen` spares a read. */
+	async report(change: HealthChange, seen?: Health): Promise<void> {
+		const known = seen ?? (await this.snapshot());
 		if (this.#remember(change(known)) === known) return;
 		const { cooldowns } = known;
 		void this.#backend.update((health) => change(withRemembered(health, cooldowns, this.#now())));
 	}
 
 	/** Takes an atomic step and returns its result. One that would change nothing costs only a read. */
-	async transact<Result>(step: (health: Health, nowMs: number) => [Health, Result]): Promise<Result> {
-		const known = await this.snapshot();
+	async transact<Result>(step: (health: Health, nowMs: number) => [Health, Result], seen?: Health): Promise<Result> {
+		const known = seen ?? (await this.snapshot());
 		let [changed, result] = step(known, this.#now());
 		if (changed === known) return result;
 		await this.#backend.update((health) => {
@@ -63,16 +68,16 @@ export class HealthStore {
 	}
 
 	#restored(health: Health): Health {
-		return withRemembered(health, this.#seen, this.#now());
+		return withRemembered(health, this.#latest.cooldowns, this.#now());
 	}
 
 	#remember(health: Health): Health {
-		this.#seen = health.cooldowns;
+		this.#latest = health;
 		return health;
 	}
 
 	/** Joins the queue, or looks at it again. */
-	reserve(applicant: Applicant): Promise<Permit> {
+	reserve(applicant: Applicant, seen?: Health): Promise<Permit> {
 		const { id, key } = applicant;
 		return this.transact((before, nowMs) => {
 			const { health, wait } = isLimited(before, applicant)
@@ -90,6 +95,6 @@ export class HealthStore {
 				giveBack: () => change(() => undefined),
 			};
 			return [health, permit];
-		});
+		}, seen);
 	}
 }

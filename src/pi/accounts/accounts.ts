@@ -1,6 +1,6 @@
 import type { Account } from "../../config/settings.ts";
+import { fingerprint } from "../../core/failure/redact.ts";
 import { DEFAULT_ACCOUNT, ownerOf, type Target, targetOf } from "../../core/target.ts";
-import { processState } from "../process-state.ts";
 import type { Session } from "../session.ts";
 
 export interface Seat {
@@ -15,9 +15,11 @@ export class Accounts {
 	readonly #session: Session;
 	/** What each account's provider was registered with. */
 	readonly #registered = new Map<string, string>();
+	readonly #live: Map<string, string>;
 
 	constructor(session: Session) {
 		this.#session = session;
+		this.#live = session.home.memory.liveAccounts;
 		for (const provider of session.settings.enabled ? Object.keys(session.settings.accounts) : []) {
 			if (session.ctx.modelRegistry.getProvider(provider)) this.of(provider);
 		}
@@ -31,17 +33,16 @@ export class Accounts {
 			{},
 			...configured.map(([account, how]) => ({ account, problem: this.#prepare(provider, account, how) })),
 		];
-		const live = processState.liveAccounts.get(provider);
+		const live = this.#live.get(provider);
 		return seats.sort((a, b) => Number(b.account === live) - Number(a.account === live));
 	}
 
 	/** The model on the account that its provider is on. */
 	targetFor(name: string): Target {
 		const { provider } = targetOf(name);
-		const live = processState.liveAccounts.get(provider);
-		if (live !== undefined && !this.#session.settings.accounts[provider]?.[live])
-			processState.liveAccounts.delete(provider);
-		return targetOf(name, processState.liveAccounts.get(provider));
+		const live = this.#live.get(provider);
+		if (live !== undefined && !this.#session.settings.accounts[provider]?.[live]) this.#live.delete(provider);
+		return targetOf(name, this.#live.get(provider));
 	}
 
 	/** Adds the account's entry to pi's /login, with no warning that nobody has used it yet. */
@@ -50,8 +51,8 @@ export class Accounts {
 	}
 
 	use({ provider, account }: Target): void {
-		if (account === undefined) processState.liveAccounts.delete(provider);
-		else processState.liveAccounts.set(provider, account);
+		if (account === undefined) this.#live.delete(provider);
+		else this.#live.set(provider, account);
 	}
 
 	#prepare(provider: string, account: string, how: Account): string | undefined {
@@ -62,7 +63,11 @@ export class Accounts {
 
 	#register(provider: string, account: string, { apiKey, login }: Account): string | undefined {
 		const registry = this.#session.ctx.modelRegistry;
-		const owner = ownerOf({ provider, account });
+		const { isOwn, memory } = this.#session.home;
+		const named = ownerOf({ provider, account });
+		// A host's tenants may share pi's registry, and give their accounts the same names.
+		const owner = apiKey && !isOwn ? `${named}#${fingerprint(apiKey)}` : named;
+		memory.accountProviders.set(named, owner);
 		const base = registry.getProvider(provider);
 		if (account === DEFAULT_ACCOUNT || account.includes("/"))
 			return `its name may not be "${DEFAULT_ACCOUNT}" or hold a slash`;

@@ -1,62 +1,75 @@
 import type { OAuthCredential } from "@earendil-works/pi-ai";
-import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Failure } from "../../core/failure/failure.ts";
 import { fingerprint } from "../../core/failure/redact.ts";
 import { DEFAULT_ACCOUNT, ownerOf, type Target } from "../../core/target.ts";
 import { ModelRuntime, readStoredCredential } from "../../sdk.ts";
 import type { Attempt } from "../attempt/attempt.ts";
 import type { Registry } from "../attempt/wrapper.ts";
-import { processState } from "../process-state.ts";
-import { storedLogin } from "./keys.ts";
+import { type Access, holderOf, storedLogin } from "./keys.ts";
 
 /** Asking for a token that lasts this long makes pi refresh any. */
 const LONGER_THAN_ANY_TOKEN_MS = 100 * 365 * 24 * 3_600_000;
 
 /** Which credential a request carries, and getting a new one when that is refused. */
 export class Credentials {
+	readonly #access: Access;
 	readonly #registry: Registry;
 	/** By owner, since the latest prompt. A key's command is not run for every look at the chain. */
 	readonly #keys = new Map<string, Promise<string | undefined>>();
+	/** By owner, for as long as requests are answered. */
+	readonly #identities = new Map<string, Promise<string | undefined>>();
 
-	constructor(ctx: ExtensionContext) {
-		this.#registry = ctx.modelRegistry;
+	constructor(access: Access) {
+		this.#access = access;
+		this.#registry = access.registry;
 	}
 
 	/** The user may have changed any of them. */
 	lookAgain(): void {
 		this.#keys.clear();
+		this.#identities.clear();
+	}
+
+	/** A request has failed or is waiting, and a new `/login` must be noticed. */
+	lookAtLogins(): void {
+		this.#identities.clear();
 	}
 
 	/** A login goes by its refresh token, since resolving it could refresh it. A new `/login` gives a new one. */
 	async fingerprintOf(target: Target): Promise<string | undefined> {
-		const owner = ownerOf(target);
+		const owner = holderOf(this.#access, target);
 		const key = this.#login(owner)?.refresh ?? (await this.#keyOf(owner));
-		return key && fingerprint(processState.renewedKeys.get(key) ?? key);
+		return key && fingerprint(this.#access.memory.renewedKeys.get(key) ?? key);
 	}
 
 	/** A limit outlives a key that a command changes by itself. */
-	async identityOf(target: Target): Promise<string | undefined> {
-		return this.#isCommand(ownerOf(target)) ? undefined : this.fingerprintOf(target);
+	identityOf(target: Target): Promise<string | undefined> {
+		const owner = holderOf(this.#access, target);
+		const identity =
+			this.#identities.get(owner) ?? (this.#isCommand(owner) ? Promise.resolve(undefined) : this.fingerprintOf(target));
+		this.#identities.set(owner, identity);
+		return identity;
 	}
 
 	/** What must not be shown of an attempt that no wrapper saw. */
 	async secretsOf(target: Target): Promise<string[]> {
-		const owner = ownerOf(target);
+		const owner = holderOf(this.#access, target);
 		const key = this.#login(owner)?.access ?? (this.#isCommand(owner) ? undefined : await this.#keyOf(owner));
 		return key ? [key] : [];
 	}
 
 	/** The fingerprint of a credential that is refused, whatever its source. */
 	async blamedBy({ class: failureClass }: Failure, { target, evidence }: Attempt): Promise<string | undefined> {
-		const owner = ownerOf(target);
+		const owner = holderOf(this.#access, target);
 		if (evidence.key && this.#isCommand(owner)) this.#keys.set(owner, Promise.resolve(evidence.key));
 		return failureClass === "auth" ? this.fingerprintOf(target) : undefined;
 	}
 
 	/** Says what was renewed, if the next request will carry another credential. Throws if the login's host refuses. */
 	async renew({ target, evidence: { key, token } }: Attempt): Promise<string | undefined> {
-		const owner = ownerOf(target);
+		const owner = holderOf(this.#access, target);
 		const login = this.#login(owner);
+		this.lookAtLogins();
 		if (login) {
 			await this.#refresh(owner, token ?? login.access);
 			return this.#login(owner)?.access === token ? undefined : "renewed the login";
@@ -76,7 +89,9 @@ export class Credentials {
 	}
 
 	#login(owner: string): OAuthCredential | undefined {
-		return this.#registry.getProviderAuthStatus(owner).source === "runtime" ? undefined : storedLogin(owner);
+		return this.#registry.getProviderAuthStatus(owner).source === "runtime"
+			? undefined
+			: storedLogin(this.#access, owner);
 	}
 
 	#isCommand(owner: string): boolean {
@@ -85,15 +100,18 @@ export class Credentials {
 
 	/** pi runs a command in auth.json only once, but that of a registered provider every time. */
 	async #rerunStored({ provider, account }: Target): Promise<string | undefined> {
-		const stored = account === undefined ? readStoredCredential?.(provider) : undefined;
+		const stored =
+			account === undefined && this.#access.authPath
+				? readStoredCredential?.(provider, this.#access.authPath)
+				: undefined;
 		if (stored?.type !== "api_key" || !stored.key?.startsWith("!")) return undefined;
-		const helper = ownerOf({ provider, account: DEFAULT_ACCOUNT });
+		const helper = `${ownerOf({ provider, account: DEFAULT_ACCOUNT })}#${fingerprint(stored.key)}`;
 		this.#registry.registerProvider(helper, { apiKey: stored.key });
 		const [cached, fresh] = [
 			await this.#registry.getApiKeyForProvider(provider),
 			await this.#registry.getApiKeyForProvider(helper),
 		];
-		if (cached && fresh) processState.renewedKeys.set(cached, fresh);
+		if (cached && fresh) this.#access.memory.renewedKeys.set(cached, fresh);
 		return fresh;
 	}
 
@@ -104,7 +122,11 @@ export class Credentials {
 		if (!provider || !oauth) return;
 		const refresh = async (login: OAuthCredential, signal: AbortSignal): Promise<OAuthCredential> =>
 			login.access === refusedToken ? oauth.refresh(login, signal) : login;
-		const runtime = await ModelRuntime.create({ refreshOnCreate: false, modelsPath: null });
+		const runtime = await ModelRuntime.create({
+			refreshOnCreate: false,
+			modelsPath: null,
+			authPath: this.#access.authPath,
+		});
 		const { name, stream, streamSimple } = provider;
 		runtime.registerNativeProvider({
 			id: owner,

@@ -5,17 +5,18 @@ import { withoutCredentials } from "../../core/failure/redact.ts";
 import { isPayload } from "../../core/repair/repair.ts";
 import { ownerOf } from "../../core/target.ts";
 import { lazyStream } from "../../sdk.ts";
-import { CREDENTIAL_HEADER, onAccount, secretsIn, storedLogin } from "../accounts/keys.ts";
+import { type Access, CREDENTIAL_HEADER, onAccount, secretsIn, storedLogin } from "../accounts/keys.ts";
 import type { Attempt } from "./attempt.ts";
 import { Closer } from "./closer.ts";
-import { type Call, claimSignal, type Registry, type Relay, wrapProvider } from "./wrapper.ts";
+import { type Call, claimSignal, type Registry, type Relay } from "./wrapper.ts";
+import { wrapProvider } from "./wrapping.ts";
 
 const MAX_ERROR_CHARS = 64 * 1024;
 /** Bedrock's adapter refuses a `fetch` of ours, and another extension's might. */
 const TAKES_FETCH = /^(?:openai-|azure-|anthropic-|google-|mistral-|pi-messages)/;
 
 /** Sends on the attempt's account and with its edits, notes the evidence, and turns our own abort into an error. */
-export function relayOf(attempt: Attempt, registry: Registry): Relay {
+export function relayOf(attempt: Attempt, access: Access): Relay {
 	return (call, send) => {
 		const { evidence, edits } = attempt;
 		attempt.call = call;
@@ -26,11 +27,11 @@ export function relayOf(attempt: Attempt, registry: Registry): Relay {
 
 		async function* events(): AsyncGenerator<AssistantMessageEvent> {
 			if (attempt.interruption) throw new Error("The request was not sent.");
-			const { model, options } = await onAccount(registry, call, attempt.target.account);
+			const { model, options } = await onAccount(access, call, attempt.target.account);
 			evidence.secrets = [...secretsIn(options), ...secretsIn(call.options)];
 			evidence.key = options.apiKey;
-			if (attempt.target.account || registry.isUsingOAuth(model))
-				evidence.token = storedLogin(ownerOf(attempt.target))?.access;
+			if (attempt.target.account || access.registry.isUsingOAuth(model))
+				evidence.token = storedLogin(access, ownerOf(attempt.target))?.access;
 			const context = { ...call.context, messages: edits.history(evidence.history) } as Call["context"];
 			for await (const event of send({ model, context, options: watched(attempt, { ...call, options }, closer) })) {
 				if (event.type !== "error") {
@@ -81,12 +82,14 @@ function watched(attempt: Attempt, { model, options }: Call, closer: Closer): Si
 }
 
 /** Makes a request of our own. pi resolves its credential, and other extensions' wrappers see it. */
-export async function sendOwn(attempt: Attempt, registry: Registry, call: Call): Promise<AssistantMessage> {
+export async function sendOwn(attempt: Attempt, access: Access, call: Call): Promise<AssistantMessage> {
 	const signal = AbortSignal.any(call.options.signal ? [call.options.signal] : []);
-	wrapProvider(registry, call.model);
-	attempt.whenOver(claimSignal(signal, relayOf(attempt, registry)));
+	wrapProvider(access, call.model);
+	attempt.whenOver(claimSignal(signal, relayOf(attempt, access)));
 	try {
-		return await registry.streamSimple(call.model, call.context, { ...call.options, signal }).result();
+		return await access.registry
+			.streamSimple(call.model, call.context, { reasoning: undefined, ...call.options, signal })
+			.result();
 	} finally {
 		attempt.finish();
 	}

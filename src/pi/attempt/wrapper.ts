@@ -1,15 +1,14 @@
 // No event lets an extension choose a request's key, end it without ending the run, or see a summary's request. A
 // wrapper round the provider does. It outlives `/reload` and is shared by subagents, so it holds nothing of a session:
 // a request is recognised by its abort signal.
-import type { Api, Model, OAuthCredential, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import type { Api, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { lazyStream } from "../../sdk.ts";
-import { onAccount } from "../accounts/keys.ts";
-import { processState } from "../process-state.ts";
+import { type Access, onAccount } from "../accounts/keys.ts";
 
 export type PiModel = Model<Api>;
 export type Registry = ExtensionContext["modelRegistry"];
-type Stream = Provider["streamSimple"];
+export type Stream = Provider["streamSimple"];
 
 /** A request as pi hands it to a provider. */
 export interface Call {
@@ -26,17 +25,13 @@ interface Claims {
 	bySession: Map<string, Relay>;
 	/** The signals of requests that have been through a wrapper of ours. */
 	passed: WeakSet<AbortSignal>;
-	/** The providers whose requests reach our wrapper through another extension's. */
-	layered: Set<string>;
 }
 
-const WRAPPER = Symbol.for("pi-resilience.wrapper");
-const CLAIMS = Symbol.for("pi-resilience.claims.2");
+const CLAIMS = Symbol.for("pi-resilience.claims.3");
 const claims: Claims = Reflect.get(globalThis, CLAIMS) ?? {
 	bySignal: new WeakMap(),
 	bySession: new Map(),
 	passed: new WeakSet(),
-	layered: new Set(),
 };
 Reflect.set(globalThis, CLAIMS, claims);
 
@@ -49,7 +44,7 @@ export function claimSignal(signal: AbortSignal, relay: Relay, sessionId?: strin
 	};
 }
 
-/** The same for a session's other requests, such as those that keep its cache warm. */
+/** The same for pi's other requests in a session, which keep its cache warm. */
 export function claimSession(sessionId: string, relay: Relay): () => void {
 	claims.bySession.set(sessionId, relay);
 	return () => {
@@ -57,85 +52,73 @@ export function claimSession(sessionId: string, relay: Relay): () => void {
 	};
 }
 
-/** A request has gone round our wrapper, so the next one needs a new wrapper. */
-export function noteBypass(provider: string): void {
-	claims.layered.delete(provider);
-}
+/** pi gives this key to each request of its own, with a value or without. */
+const isPis = (options: SimpleStreamOptions): boolean => "maxRetryDelayMs" in options;
 
-function relayFor({ signal, sessionId = "" }: SimpleStreamOptions): Relay | undefined {
+function relayFor(options: SimpleStreamOptions): Relay | undefined {
+	const { signal, sessionId = "" } = options;
 	const claim = signal && claims.bySignal.get(signal);
-	return claim && (claim.sessionId ?? sessionId) === sessionId ? claim.relay : claims.bySession.get(sessionId);
+	if (claim && (claim.sessionId ?? sessionId) === sessionId) return claim.relay;
+	return isPis(options) ? claims.bySession.get(sessionId) : undefined;
 }
 
-function outermost(registry: Registry, id: string): Stream | undefined {
+export function outermost(registry: Registry, id: string): Stream | undefined {
 	return (registry.getRegisteredNativeProvider(id) ?? registry.getRegisteredProviderConfig(id))?.streamSimple;
 }
 
-function wrapped(registry: Registry, inner: Provider): Stream {
-	const pass: Send = ({ model, context, options }) => inner.streamSimple(model, context, options);
-	const send: Send = (call) => {
-		const signal = AbortSignal.any(call.options.signal ? [call.options.signal] : []);
-		claims.passed.add(signal);
-		return pass({ ...call, options: { ...call.options, signal } });
-	};
-	const wrapper: Stream = (model, context, options = {}) => {
-		const call = { model, context, options };
-		if (outermost(registry, inner.id) !== wrapper) claims.layered.add(inner.id);
-		if (options.signal && claims.passed.has(options.signal)) return pass(call);
-		// Other extensions, and subagents without us, follow the account in use.
-		const account = processState.liveAccounts.get(model.provider);
-		return (
-			relayFor(options)?.(call, send) ?? lazyStream(model, async () => send(await onAccount(registry, call, account)))
-		);
-	};
-	return Object.assign(wrapper, { [WRAPPER]: inner });
+const WRAPPER = Symbol.for("pi-resilience.wrapper.2");
+
+export function wrapperOf(stream: unknown): Wrapper | undefined {
+	return typeof stream === "function" ? Reflect.get(stream, WRAPPER) : undefined;
 }
 
-function innerOf(send: unknown): Provider | undefined {
-	return typeof send === "function" ? Reflect.get(send, WRAPPER) : undefined;
-}
+/** Stands before one provider. A call that is not ours goes on as it came, but for the account in use. */
+export class Wrapper {
+	readonly inner: Provider;
+	/** The protocols that it has been put before. */
+	readonly apis: Api[] = [];
+	readonly #access: Access;
+	/** Several homes share pi's registry, so nothing says whose account an unclaimed call should follow. */
+	#isShared = false;
 
-/** pi refreshes its own login before the wrapper runs, and a dead one would fail a request on another account. */
-function sparingRefresh<Login, Rest extends unknown[]>(
-	provider: string,
-	refresh: (login: Login, ...rest: Rest) => Promise<Login>,
-): (login: Login, ...rest: Rest) => Promise<Login> {
-	return async (login, ...rest) => (processState.liveAccounts.has(provider) ? login : refresh(login, ...rest));
-}
-
-/** Does nothing if the model's requests pass through a wrapper already. Another extension may have replaced it since. */
-export function wrapProvider(registry: Registry, model: PiModel): void {
-	const id = model.provider;
-	const native = registry.getRegisteredNativeProvider(id);
-	const config = registry.getRegisteredProviderConfig(id);
-	const earlier = innerOf(config?.streamSimple);
-	if (innerOf(native?.streamSimple) || (earlier && config?.api === model.api)) return;
-	// Two extensions that each wrapped whenever they were not outermost would add a layer with every request.
-	if (claims.layered.has(id) && !earlier && outermost(registry, id)) return;
-	const current = native ?? registry.getProvider(id);
-	if (!current) return;
-
-	// Registering one way undoes a registration made the other way. A config is merged, and leaves models.json live.
-	const keepsApis = !config?.models || config.api === model.api || config.models.every(({ api }) => api);
-	const hasOtherStream = config?.streamSimple && !earlier && config.api !== model.api;
-	const needsOwnAuth =
-		current.auth.oauth &&
-		!config?.oauth &&
-		registry.getRegisteredProviderIds().some((other) => other.startsWith(`${id}@`));
-	if (!native && keepsApis && !hasOtherStream && !needsOwnAuth) {
-		const oauth = config?.oauth && {
-			...config.oauth,
-			refreshToken: sparingRefresh(id, config.oauth.refreshToken.bind(config.oauth)),
-		};
-		registry.registerProvider(id, { api: model.api, streamSimple: wrapped(registry, earlier ?? current), oauth });
-		return;
+	constructor(inner: Provider, access: Access) {
+		this.inner = inner;
+		this.#access = access;
 	}
-	const { oauth } = current.auth;
-	const refresh =
-		oauth && sparingRefresh(id, (login: OAuthCredential, signal: AbortSignal) => oauth.refresh(login, signal));
-	const auth = oauth && refresh ? { ...current.auth, oauth: { ...oauth, refresh } } : current.auth;
-	// Inherited, so that a provider which is a class keeps its methods.
-	registry.registerProvider(
-		Object.assign(Object.create(current), current, { auth, streamSimple: wrapped(registry, earlier ?? current) }),
-	);
+
+	get liveAccount(): string | undefined {
+		return this.#isShared ? undefined : this.#access.memory.liveAccounts.get(this.inner.id);
+	}
+
+	serve({ memory }: Access): void {
+		this.#isShared ||= memory !== this.#access.memory;
+	}
+
+	/** `isSimple` says which of the provider's two methods a call was meant for. */
+	method(isSimple: (options: SimpleStreamOptions) => boolean): Stream {
+		const stream: Stream = (model, context, options = {}) => {
+			const call = { model, context, options };
+			const name = isSimple(options) || isPis(options) ? "streamSimple" : "stream";
+			const relay = name === "streamSimple" ? relayFor(options) : undefined;
+			return this.#handle(call, relay, (sent) => this.inner[name](sent.model, sent.context, sent.options));
+		};
+		return Object.assign(stream, { [WRAPPER]: this });
+	}
+
+	#handle(call: Call, relay: Relay | undefined, pass: Send): ReturnType<Stream> {
+		const { registry, memory } = this.#access;
+		const { signal } = call.options;
+		if (wrapperOf(outermost(registry, this.inner.id)) !== this) memory.layered.add(this.inner.id);
+		if (signal && claims.passed.has(signal)) return pass(call);
+		const send: Send = (sent) => {
+			const marked = AbortSignal.any(sent.options.signal ? [sent.options.signal] : []);
+			claims.passed.add(marked);
+			return pass({ ...sent, options: { ...sent.options, signal: marked } });
+		};
+		if (relay) return relay(call, send);
+		// Other extensions, and subagents without us, follow the account in use.
+		const { liveAccount } = this;
+		if (liveAccount === undefined && memory.renewedKeys.size === 0) return pass(call);
+		return lazyStream(call.model, async () => send(await onAccount(this.#access, call, liveAccount)));
+	}
 }

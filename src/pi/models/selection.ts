@@ -4,7 +4,6 @@ import { dataOf, type RouteEntry } from "../../report/entries.ts";
 import { oneLine } from "../../report/output.ts";
 import { dollars } from "../../report/phrases.ts";
 import { parseArgs } from "../../sdk.ts";
-import { processState } from "../process-state.ts";
 import type { Session } from "../session.ts";
 import type { Models } from "./models.ts";
 
@@ -65,7 +64,7 @@ export class Selection {
 			.findLast((entry) => entry.type === "model_change" || dataOf(entry, "resilience.route"));
 		const stored = dataOf(latest, "resilience.route");
 		if (!stored?.fallback) return;
-		const userNamedModel = isStartup && parseArgs(process.argv.slice(2)).model !== undefined;
+		const userNamedModel = isStartup && this.#session.isJob && parseArgs(process.argv.slice(2)).model !== undefined;
 		if (userNamedModel || stored.fallback !== modelName) {
 			this.#append({ version: 1, primary: modelName });
 			return;
@@ -151,7 +150,7 @@ export class Selection {
 	showStatus(): void {
 		const { ctx, modelName } = this.#session;
 		const { spending } = this.#models;
-		const target = targetOf(modelName, processState.liveAccounts.get(ctx.model?.provider ?? ""));
+		const target = targetOf(modelName, this.#session.home.memory.liveAccounts.get(ctx.model?.provider ?? ""));
 		const parts = (): unknown[] => [
 			this.isOnFallback && `fallback ${modelName}`,
 			target.account && `account ${target.account}`,

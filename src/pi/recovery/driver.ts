@@ -164,7 +164,7 @@ export class Driver {
 	): Promise<{ reply: AssistantMessage; setback?: Setback }> {
 		const target = this.targetFor(like.model);
 		const attempt = this.begin(signal, { ...PROBE, target, edits: this.editsFor(target, changes) });
-		const reply = await sendProbe(attempt, this.#shared.session.ctx.modelRegistry, like, history, signal);
+		const reply = await sendProbe(attempt, this.#shared.session.access, like, history, signal);
 		const ended = { attempt, reply, endedAtMs: Date.now() };
 		await this.charge(ended, true);
 		return { reply, setback: reply.stopReason === "error" ? await this.#reader.name(ended) : undefined };
@@ -187,6 +187,7 @@ export class Driver {
 
 	/** Names the failure, and looks for something to change or to try. */
 	async read(ended: Ended, mayCompact = false): Promise<Setback> {
+		this.#shared.credentials.lookAtLogins();
 		return this.#diagnosis.afterFailure(await this.#reader.read(ended), ended.attempt, mayCompact);
 	}
 
@@ -269,6 +270,7 @@ export class Driver {
 		await this.#shared.waiter.sleep(this.journal.countdownFor(target, step), step.checkAtMs, options);
 		if (this.#shared.waiter.isShutDown) return false;
 		this.journal.addWait(target, Date.now() - beganMs);
+		this.#shared.credentials.lookAtLogins();
 		await this.#asker.onTick();
 		return !signal?.aborted;
 	}

@@ -8,9 +8,9 @@ function onExit(code: number): void {
 	if (code <= 1) process.exitCode = status;
 }
 
-/** Sets the status that `-p` exits with, or with nothing leaves it to pi. A subagent's end is not the process's. */
-export function exitWith({ ctx, subagentName }: Session, code: number | undefined): void {
-	if (ctx.hasUI || subagentName !== undefined) return;
+/** Sets the status that `-p` exits with, or with nothing leaves it to pi. A subagent's or a host's session has no say. */
+export function exitWith({ ctx, isJob }: Session, code: number | undefined): void {
+	if (ctx.hasUI || !isJob) return;
 	process.off("exit", onExit);
 	status = code;
 	if (code !== undefined) process.on("exit", onExit);

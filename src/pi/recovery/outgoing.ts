@@ -2,7 +2,8 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { lazyStream } from "../../sdk.ts";
 import { Attempt } from "../attempt/attempt.ts";
 import { relayOf } from "../attempt/send.ts";
-import { type Call, claimSession, claimSignal, noteBypass, type Send, wrapProvider } from "../attempt/wrapper.ts";
+import { type Call, claimSession, claimSignal, type Send } from "../attempt/wrapper.ts";
+import { wrapProvider } from "../attempt/wrapping.ts";
 import type { Session } from "../session.ts";
 import type { Driver } from "./driver.ts";
 
@@ -28,9 +29,8 @@ export class Outgoing {
 
 	/** Has the request that pi is about to send pass through the attempt. */
 	claim(attempt: Attempt): void {
-		const { ctx, output, whyLeftToPi } = this.#session;
-		const { model, signal, modelRegistry: registry } = ctx;
-		const sessionId = ctx.sessionManager.getSessionId();
+		const { ctx, output, whyLeftToPi, access, id: sessionId } = this.#session;
+		const { model, signal } = ctx;
 		this.attempt?.finish();
 		this.attempt = attempt;
 		this.#session.debug(() => `active for provider ${attempt.target.provider}, model ${attempt.target.model}`);
@@ -42,8 +42,8 @@ export class Outgoing {
 			ctx.abort();
 		});
 		if (!model || !signal || whyLeftToPi) return;
-		wrapProvider(registry, model);
-		attempt.whenOver(claimSignal(signal, relayOf(attempt, registry), sessionId));
+		wrapProvider(access, model);
+		attempt.whenOver(claimSignal(signal, relayOf(attempt, access), sessionId));
 		this.#releaseSession = claimSession(sessionId, (call, send) =>
 			lazyStream(call.model, () => this.#sendBeside(call, send), undefined, call.options.signal),
 		);
@@ -54,7 +54,7 @@ export class Outgoing {
 		if (await driver.isOverBudget(call.model)) throw new Error("pi-resilience's limit on spending is reached.");
 		const target = driver.targetFor(call.model);
 		const attempt = new Attempt({ target, edits: driver.editsFor(target) });
-		const stream = relayOf(attempt, this.#session.ctx.modelRegistry)(call, send);
+		const stream = relayOf(attempt, this.#session.access)(call, send);
 		stream
 			.result()
 			.finally(() => attempt.finish())
@@ -70,7 +70,8 @@ export class Outgoing {
 		this.attempt = undefined;
 		attempt.finish();
 		if (attempt.call) return attempt;
-		noteBypass(attempt.target.provider);
+		// The next request needs a new wrapper.
+		this.#session.home.memory.layered.delete(attempt.target.provider);
 		// It was sent whatever we wanted, and its answer stands.
 		if (reply.stopReason !== "error") attempt.interruption = undefined;
 		return attempt;

@@ -106,7 +106,10 @@ export class Room {
 		const items = this.#items();
 		this.#steps++;
 		if (step.kind === "shorten") {
-			const edits = shortenedResults(items.slice(step.from), step.capTokens, ctx.sessionManager.getSessionFile());
+			const edits = shortenedResults(items.slice(step.from), step.capTokens, {
+				sessionFile: ctx.sessionManager.getSessionFile(),
+				mayWrite: this.#session.home.agentDir !== undefined,
+			});
 			if (edits.length > 0)
 				journal.note("size", target, `Shortened ${plural(edits.length, "tool result")} for the model, to make room.`);
 			return edits;
@@ -149,7 +152,12 @@ export class Room {
 				signal,
 				pi.getThinkingLevel(),
 				(asked, context, options) =>
-					registry.streamSimple(asked, context, { ...options, headers, identity: like?.options.identity }),
+					registry.streamSimple(asked, context, {
+						reasoning: undefined,
+						...options,
+						headers,
+						identity: like?.options.identity,
+					}),
 			);
 		});
 	}

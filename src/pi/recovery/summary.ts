@@ -6,7 +6,8 @@ import { SummaryText } from "../../core/size/summary-text.ts";
 import { nameOf } from "../../core/target.ts";
 import { lazyStream } from "../../sdk.ts";
 import { optionsLike, relayOf, sendOwn } from "../attempt/send.ts";
-import { type Call, claimSignal, type Send, wrapProvider } from "../attempt/wrapper.ts";
+import { type Call, claimSignal, type Send } from "../attempt/wrapper.ts";
+import { wrapProvider } from "../attempt/wrapping.ts";
 import { sizeOf } from "../models/conversation-size.ts";
 import { asFinal } from "../transcript/replacements.ts";
 import { Driver, MAKING_ROOM, type Shared } from "./driver.ts";
@@ -24,7 +25,8 @@ const BE_BRIEF = "\n\nYour last summary ran out of room. Write a much shorter on
 export function claimSummaries(shared: Shared, primary: () => string, signal: AbortSignal): void {
 	const { ctx, driver, modelName } = shared.session;
 	if (!ctx.model || driver !== "extension") return;
-	wrapProvider(ctx.modelRegistry, ctx.model);
+	shared.session.lookAgain();
+	wrapProvider(shared.session.access, ctx.model);
 	claimSignal(signal, (call, send) => {
 		// Another extension may be making a summary of its own, on a model of its choice.
 		if (fullName(call.model) !== modelName) return send(call);
@@ -176,8 +178,8 @@ class Summary {
 		this.#isFirst = false;
 		const maxTokens = asked.options.maxTokens && Math.min(asked.options.maxTokens, model.maxTokens);
 		const reply = isAsAsked
-			? await relayOf(attempt, registry)(asked, this.#send).result()
-			: await sendOwn(attempt, registry, {
+			? await relayOf(attempt, session.access)(asked, this.#send).result()
+			: await sendOwn(attempt, session.access, {
 					model,
 					context: asked.context,
 					options: { ...(await optionsLike(asked, model.provider, registry)), maxTokens, reasoning: this.#effort },

@@ -42,7 +42,7 @@ export async function sendTestRequest(
 	async function send(changes: readonly Change[] = []): Promise<Ended | undefined> {
 		requests++;
 		const attempt = new Attempt({ ...PROBE, target, edits: mayRepair ? treatment.edits(target, changes) : NO_EDITS });
-		const reply = await sendProbe(attempt, session.ctx.modelRegistry, like, [SHORT_MESSAGE], signal);
+		const reply = await sendProbe(attempt, session.access, like, [SHORT_MESSAGE], signal);
 		await models.spending.add(target, reply, attempt.evidence.reportedUsd);
 		return ["error", "aborted"].includes(reply.stopReason) ? { attempt, reply, endedAtMs: Date.now() } : undefined;
 	}

@@ -130,6 +130,7 @@ export class Turn {
 	/** Holds the request until it may go. pi has fixed its model by now, so one that should go elsewhere is not sent. */
 	async beforeRequest(messages: Messages): Promise<ContextEventResult> {
 		const { ctx, modelName } = this.#session;
+		this.#session.lookAgain();
 		const step = await this.driver.advance("send", ctx.signal);
 		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.mend(messages)));
 		const target = this.#shared.accounts.targetFor(modelName);
@@ -218,7 +219,7 @@ export class Turn {
 		this.#startOver();
 		await this.driver.recordReply(ended, this.#doubts.streak.resumesLoop);
 		exitWith(this.#session, undefined);
-		const { cooldowns } = await this.driver.world.store.snapshot();
+		const { cooldowns } = this.driver.world.store.latest;
 		this.#boundaries.listen(
 			this.#resumer.isPending || this.#selection.isOnFallback || Object.keys(cooldowns).length > 0,
 		);
@@ -229,6 +230,7 @@ export class Turn {
 		const { driver } = this;
 		const { reply } = ended;
 		const { ctx } = this.#session;
+		this.#session.lookAgain();
 		const mayCompact = this.#session.hostSettings().compaction?.enabled !== false;
 		const setback = await driver.read(ended, mayCompact);
 		const { failure, remedy } = setback;

@@ -23,13 +23,17 @@ type Preparation = Parameters<typeof compact>[0];
 export function shortenedResults(
 	items: readonly Placed[],
 	capTokens: number,
-	sessionFile?: string,
+	{ sessionFile, mayWrite }: { sessionFile: string | undefined; mayWrite: boolean },
 ): SessionBoundaryDraft[] {
 	return items.flatMap(({ entry, message, tokens }): SessionBoundaryDraft[] => {
 		if (message.role !== "toolResult" || tokens <= capTokens || entry.type !== "message") return [];
 		// From the original, which may have been shortened once already.
 		const whole = textOf(entry.message);
-		const text = shortened(whole, capTokens * CHARS_PER_TOKEN, whereToRead(whole, entry.id, sessionFile));
+		const text = shortened(
+			whole,
+			capTokens * CHARS_PER_TOKEN,
+			mayWrite ? whereToRead(whole, entry.id, sessionFile) : "",
+		);
 		if (text.length >= textOf(message).length) return [];
 		const images = message.content.filter(({ type }) => type === "image");
 		return [

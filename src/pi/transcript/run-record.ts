@@ -2,9 +2,8 @@ import type { Alerts } from "../../report/alerts.ts";
 import { dataOf, type RunEntry } from "../../report/entries.ts";
 import { outcomeAt } from "../../report/outcome.ts";
 import { ownArguments } from "../flags.ts";
-import { processState } from "../process-state.ts";
 import type { Session } from "../session.ts";
-import { watchForSignals } from "../signals.ts";
+import { signalReceived, watchForSignals } from "../signals.ts";
 
 /** Stores what the report and a resume need to know of a run, where its messages do not show it. */
 export class RunRecord {
@@ -29,14 +28,14 @@ export class RunRecord {
 	}
 
 	onTurnStart(): void {
-		watchForSignals();
+		if (this.#session.home.isOwn) watchForSignals();
 		this.#signal = this.#session.ctx.signal;
 	}
 
 	/** What has ended the process under the run, if anything. */
 	get cutOffBy(): string | undefined {
 		const hasLostClient = this.#session.ctx.mode === "rpc" && process.stdin.readableEnded;
-		return processState.signalsReceived[0] ?? (hasLostClient ? "its client leaving" : undefined);
+		return signalReceived() ?? (hasLostClient ? "its client leaving" : undefined);
 	}
 
 	onSettled(isAborted = this.#signal?.aborted): void {

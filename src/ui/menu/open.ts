@@ -11,7 +11,11 @@ export async function openMenu(services: Services, ctx: ExtensionContext): Promi
 	const { session, selection, models } = services;
 	const settingsProblems = session.config.load();
 	const packages = loadedPackages(session.pi);
-	const { agents, problems } = discoverAgents(packages, session.trust() === "trusted" ? ctx.cwd : undefined);
+	const { agents, problems } = discoverAgents(
+		packages,
+		session.home.agentDir,
+		session.trust() === "trusted" ? ctx.cwd : undefined,
+	);
 	const settings = subagentSettings(session.hostSettings());
 
 	const isOn = session.settings.enabled && session.fallbackEnabled;
