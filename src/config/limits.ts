@@ -29,11 +29,13 @@ export interface LimitSources {
 	host: HostRetrySettings;
 	/** Errors go through pi's own loop, so we add no retries to its own. */
 	piRetries: boolean;
+	/** `keepTryingMs` applies all the same, as it does to a virtual model once pi's retries are spent. */
+	keepsTrying?: boolean;
 	/** Whether a file sets this, so that it is not merely the default. */
 	isSet(...keys: string[]): boolean;
 }
 
-export function limitsFrom({ settings, host, piRetries, isSet }: LimitSources): Limits {
+export function limitsFrom({ settings, host, piRetries, keepsTrying = !piRetries, isSet }: LimitSources): Limits {
 	const ours = settings.retry.maxRetries;
 	const hostAllows = host.enabled !== false;
 	const forErrors = (amount: number): number => (hostAllows && !piRetries ? amount : 0);
@@ -74,7 +76,7 @@ export function limitsFrom({ settings, host, piRetries, isSet }: LimitSources): 
 		leavesOnRefusal: settings.fallback.onRefusal,
 		quotaMaxWaitMs: Math.max(settings.quota.maxWaitMs, quotaPatienceMs),
 		quotaGraceMs: forErrors(isSet("quota", "maxWaitMs") ? 0 : QUOTA_GRACE_MS),
-		keepTryingMs: forErrors(settings.retry.keepTryingMs),
+		keepTryingMs: hostAllows && keepsTrying ? settings.retry.keepTryingMs : 0,
 		offlineMs: unlessBudgeted(OFFLINE_MS),
 		loadingMs: unlessBudgeted(LOADING_MS),
 		pace: settings.pace,

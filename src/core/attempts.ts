@@ -68,6 +68,8 @@ export class Attempts {
 	#pendingSwitch: Switch | undefined;
 	#isRequestAtFault = false;
 	#remedies = 0;
+	/** Switches since the latest attempt or wait. */
+	#moves = 0;
 	/** The key of the target whose probe we hold, and which is therefore open to us alone. */
 	#probing: string | undefined;
 
@@ -126,11 +128,12 @@ export class Attempts {
 			if (step.action === "send" || step.action === "stop") return step;
 			if (step.action === "switch") {
 				this.#gate.giveBack();
+				this.#moves++;
 				if (!(await driver.move(step, this.#isRequestAtFault))) this.#ruleOut(targetOf(step.model, step.account));
 			} else if (!(await driver.sleep(step))) {
 				this.#gate.giveBack();
 				return undefined;
-			}
+			} else this.#moves = 0;
 		}
 	}
 
@@ -155,6 +158,7 @@ export class Attempts {
 	async recordFailure(failed: Failed): Promise<StepAfterFailure> {
 		const { target, failure, remedy, endedAtMs } = failed;
 		const { trackRecord, random } = this.#world;
+		this.#moves = 0;
 		if (remedy) {
 			this.#gate.reset();
 			const retry = ++this.#remedies;
@@ -264,7 +268,7 @@ export class Attempts {
 
 	#startOver(): void {
 		this.#gate.reset();
-		[this.#burst, this.#remedies, this.#isRequestAtFault] = [NO_BURST, 0, false];
+		[this.#burst, this.#remedies, this.#moves, this.#isRequestAtFault] = [NO_BURST, 0, 0, false];
 		[this.#pendingSwitch, this.#probing] = [undefined, undefined];
 	}
 
@@ -280,7 +284,8 @@ export class Attempts {
 		const active = await this.#identified(field.active);
 		const delay = gate.delayed(health, active);
 		if (delay) return (await this.#newcomer(field, health)) ?? delay;
-		const better = await this.#betterTarget(field, health);
+		// Whatever the choices say, they cannot pass a request round for ever.
+		const better = this.#moves > field.candidates.length ? undefined : await this.#betterTarget(field, health);
 		if (better || stage === "choose") return better ?? { action: "send" };
 
 		const endMs = deadlineMs(field) ?? Number.POSITIVE_INFINITY;

@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Block, callsOf, type Message } from "../message.ts";
+import { type Block, blocksOf, callsOf, type Message } from "../message.ts";
 
 /** A tool that takes this long may be waiting for something, which is no loop. */
 const WAITING_MS = 1000;
 const LARGE_CALL_CHARS = 1024;
+/** pi's codemode puts this in each result. */
+const WALL_TIME = /^Wall time [\d.]+ seconds$/m;
 /** The lengths of cycle that are looked for, in replies. */
 const PERIODS = [1, 2, 3, 4];
 
@@ -65,10 +67,11 @@ export class CallStreak {
 	}
 
 	/** Returns whether it is the last result of its reply. */
-	onResult({ content, isError = false }: Message, nowMs: number): boolean {
+	onResult(result: Message, nowMs: number): boolean {
+		const { isError = false } = result;
 		const round = this.#open;
 		if (!round) return false;
-		round.results.push(content);
+		round.results.push(blocksOf(result).map((block) => block.data ?? block.text?.replace(WALL_TIME, "")));
 		round.hasFailed &&= isError;
 		round.isWaiting ||= nowMs - this.#calledAtMs >= WAITING_MS;
 		this.hasDelivered = !isError && (this.hasDelivered || round.results.length === 1);

@@ -27,8 +27,10 @@ export class Accounts {
 
 	/** The account in use first, then pi's own and the others in order. */
 	of(provider: string): Seat[] {
-		const { settings, whyLeftToPi } = this.#session;
-		const configured = !whyLeftToPi ? Object.entries(settings.accounts[provider] ?? {}) : [];
+		const { settings, whyLeftToPi, ctx } = this.#session;
+		// A router's requests go round the wrapper, which alone can change the key.
+		const isRouted = whyLeftToPi && provider === ctx.model?.provider;
+		const configured = isRouted ? [] : Object.entries(settings.accounts[provider] ?? {});
 		const seats: Seat[] = [
 			{},
 			...configured.map(([account, how]) => ({ account, problem: this.#prepare(provider, account, how) })),

@@ -36,7 +36,6 @@ export function relayOf(attempt: Attempt, access: Access): Relay {
 			for await (const event of send({ model, context, options: watched(attempt, { ...call, options }, closer) })) {
 				if (event.type !== "error") {
 					attempt.onEvent(event);
-					closer.onProgress();
 					yield event;
 					continue;
 				}

@@ -34,7 +34,7 @@ export class Models {
 
 	/** The chain in force for this agent. */
 	chain(primary: string): readonly string[] {
-		if (!this.#session.fallbackEnabled || this.#session.whyLeftToPi) return [];
+		if (!this.#session.fallbackEnabled) return [];
 		return [...this.configuredChain(primary), ...(this.offered ? [this.offered] : [])];
 	}
 

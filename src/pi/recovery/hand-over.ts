@@ -45,7 +45,9 @@ export class HandOver {
 		const { attempts, journal } = this.#driver;
 		const plan = planHandOver(this.#session, setback, this.#retriesMade);
 		this.#retriesMade = plan.retry?.number ?? 0;
-		if (plan.retry) journal.record(setback, await attempts.leaveToPi(setback, this.#session.driver === "pi"));
+		// A router may answer a stated wait by choosing another model.
+		const keepsWait = this.#session.driver === "pi" && !this.#session.whyLeftToPi;
+		if (plan.retry) journal.record(setback, await attempts.leaveToPi(setback, keepsWait));
 		return { message: handedOver(this.#session, reply, setback, plan), willRetry: plan.retry !== undefined };
 	}
 }

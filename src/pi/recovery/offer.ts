@@ -12,19 +12,13 @@ const MAX_OFFERED = 10;
 const [ONCE, FOR_GOOD, GIVE_UP] = ["Just this once", "From now on: add it to the chain", "None: give up"];
 
 export function mayOffer(
-	{ ctx, fallbackEnabled, whyLeftToPi }: Session,
+	{ ctx, fallbackEnabled }: Session,
 	models: Models,
 	primary: string,
 	{ failure }: Setback,
 ): boolean {
 	const isForAnotherModel = failure.class !== "content_policy" && failure.class !== "truncated";
-	return (
-		ctx.mode === "tui" &&
-		fallbackEnabled &&
-		!whyLeftToPi &&
-		isForAnotherModel &&
-		models.configuredChain(primary).length === 0
-	);
+	return ctx.mode === "tui" && fallbackEnabled && isForAnotherModel && models.configuredChain(primary).length === 0;
 }
 
 /** Asks whether another model that the user is logged in to should take over, and puts that one on the chain. */

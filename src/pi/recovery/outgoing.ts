@@ -37,8 +37,14 @@ export class Outgoing {
 		if (ctx.mode === "tui") this.#showSilence(attempt);
 		attempt.ended.signal.addEventListener("abort", () => {
 			const { interruption, call } = attempt;
-			if (call || interruption?.kind !== "failure" || interruption.failure.class !== "stalled") return;
-			output.notice(`Ended the run: ${interruption.failure.reason}. Resume with /retry now.`, "warning");
+			const isStall = interruption?.kind === "failure" && interruption.failure.class === "stalled";
+			const stop = whyLeftToPi && interruption?.kind === "stop" ? interruption.step : undefined;
+			if (call || !(isStall || stop)) return;
+			// No wrapper is there to end the request or hold it back.
+			output.notice(
+				`Ended the run: ${isStall ? interruption.failure.reason : stop?.reason}. Resume with /retry now.`,
+				"warning",
+			);
 			ctx.abort();
 		});
 		if (!model || !signal || whyLeftToPi) return;

@@ -3,8 +3,7 @@ import { classify } from "../../core/failure/classify.ts";
 import type { ErrorReport } from "../../core/failure/evidence.ts";
 import type { Failure } from "../../core/failure/failure.ts";
 import { UserPatterns } from "../../core/failure/user-patterns.ts";
-import { HEALTHY } from "../../core/health/state.ts";
-import { HealthStore } from "../../core/health/store.ts";
+import type { HealthStore } from "../../core/health/store.ts";
 import { isSentReply } from "../../core/message.ts";
 import type { Choices } from "../../core/policy/candidates.ts";
 import type { Limits } from "../../core/policy/limits.ts";
@@ -16,8 +15,6 @@ import type { Session } from "../session.ts";
 import { piReading } from "../transcript/replacements.ts";
 
 const POLL_MS = 200;
-/** What happens to a virtual model says nothing about any real one. */
-const NO_STORE = new HealthStore({ read: async () => HEALTHY, update: async () => {} }, Date.now);
 
 /** The world as the attempts of one session see it, apart from the choice of models, which is each request's own. */
 export class SessionWorld {
@@ -38,7 +35,14 @@ export class SessionWorld {
 	limits(): Limits {
 		const { settings, config, driver } = this.#session;
 		const host = this.#session.hostSettings().retry ?? {};
-		return limitsFrom({ settings, host, piRetries: driver !== "extension", isSet: (...keys) => config.isSet(...keys) });
+		const keepsTrying = driver !== "off" && settings.retry.driver === "extension";
+		return limitsFrom({
+			settings,
+			host,
+			piRetries: driver !== "extension",
+			keepsTrying,
+			isSet: (...keys) => config.isSet(...keys),
+		});
 	}
 
 	classify(report: ErrorReport, nowMs: number): Failure {
@@ -50,11 +54,8 @@ export class SessionWorld {
 	}
 
 	with(choices: (isSized: boolean) => Choices): World {
-		const [session, store] = [this.#session, this.#store];
 		return {
-			get store() {
-				return session.whyLeftToPi ? NO_STORE : store;
-			},
+			store: this.#store,
 			trackRecord: this.#trackRecord,
 			pollMs: POLL_MS,
 			now: () => Date.now(),

@@ -65,7 +65,9 @@ export class Spending {
 
 	isFree(model: PiModel, target: Target): boolean {
 		// A router is listed at 0 because its price is that of whichever model it picks.
-		const isRouter = /openrouter/.test(model.provider + model.baseUrl) && !/(?::|\/)free$/.test(model.id);
+		const isRouter =
+			model.api === "pi-virtual" ||
+			(/openrouter/.test(model.provider + model.baseUrl) && !/(?::|\/)free$/.test(model.id));
 		return this.#isOnPlan(target) || (isFree(model.cost) && !isRouter && !this.#charging.has(fullName(model)));
 	}
 
