@@ -1,10 +1,6 @@
-// A provider that rejects a request for a cause that it does not name, and the ladder run against it. No pi is needed.
-import { charsOf } from "../src/core/diagnosis/excerpts.ts";
-import { Inquiry } from "../src/core/diagnosis/inquiry.ts";
-import type { Cause } from "../src/core/diagnosis/ladder.ts";
+// Causes that a provider may reject a request for without naming them, and a conversation that holds them all.
 import { blocksOf, callsOf, type Message, textOf, toolsOf } from "../src/core/message.ts";
-import type { Change, Payload } from "../src/core/repair/repair.ts";
-import { editsOf } from "../src/core/repair/repairs.ts";
+import type { Payload } from "../src/core/repair/repair.ts";
 
 export interface Sent {
 	history: readonly Message[];
@@ -55,41 +51,15 @@ export function conversation(resultChars = 200): Message[] {
 				role: "toolResult",
 				toolCallId: id,
 				content: [
-					{ type: "text", text: `result ${id}`.padEnd(resultChars, ".") },
+					{ type: "text", text: `result ${id}`.padEnd(resultChars, " and so on") },
 					...(id.endsWith("a") ? [{ type: "image", data: `image ${id}` }] : []),
 				],
 			})),
 		];
 	});
-	return [{ role: "system", content: "Work well.", toolsAdded }, { role: "user", content: "Do the task." }, ...rounds];
-}
-
-export function sentWith(history: readonly Message[], changes: readonly Change[]): Sent {
-	const edits = editsOf(changes);
-	const effort = edits.effort("medium");
-	const payload = { model: "1", store: false, service_tier: "auto", max_tokens: 64_000, reasoning_effort: effort };
-	return { history: edits.history(history), payload: edits.payload(payload, "medium") };
-}
-
-export interface Diagnosed {
-	/** What the real request was answered with, or else why it never was. */
-	outcome: Change[] | Cause | undefined;
-	requests: number;
-	/** Of the probes that were answered, at four characters a token. */
-	billedTokens: number;
-}
-
-/** `rejects` is also given the number of the request. */
-export function diagnose(history: Message[], rejects: (request: Sent, index: number) => boolean): Diagnosed {
-	const request = { ...sentWith(history, []), provider: "a", api: "openai-completions", effort: "medium" as const };
-	const inquiry = new Inquiry({ ...request, isLargest: true }, { class: "invalid_request", rule: "", reason: "" });
-	let [requests, billedTokens] = [0, 0];
-	for (let next = inquiry.next; next; next = inquiry.next) {
-		const sent = sentWith("history" in next ? next.history : history, next.changes);
-		const isAnswered = !rejects(sent, requests++);
-		if (isAnswered && !("history" in next)) return { outcome: next.changes, requests, billedTokens };
-		if (isAnswered) billedTokens += Math.round(charsOf(sent.history) / 4);
-		inquiry.record(isAnswered);
-	}
-	return { outcome: inquiry.cause, requests, billedTokens };
+	return [
+		{ role: "system", content: "Work well.".padEnd(4000, " Be kind."), toolsAdded },
+		{ role: "user", content: "Do the task." },
+		...rounds,
+	];
 }

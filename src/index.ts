@@ -11,7 +11,7 @@ import type { Sdk } from "./sdk.ts";
 
 export type { Settings, SettingsInput } from "./config/settings.ts";
 export type { ResilienceOptions } from "./options.ts";
-export type { DecisionEvent } from "./report/events.ts";
+export type { DecisionEvent, RouteEvent, SettledEvent, SpendEvent } from "./report/events.ts";
 
 type Extension = typeof import("./extension.ts");
 

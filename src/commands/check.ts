@@ -4,31 +4,32 @@ import { access, constants, mkdir } from "node:fs/promises";
 import { type Candidate, labelOf } from "../core/policy/candidates.ts";
 import { nameOf } from "../core/target.ts";
 import { exitWith } from "../pi/recovery/exit-status.ts";
-import { sendTestRequest } from "../pi/recovery/test-request.ts";
 import type { Services } from "../pi/services.ts";
 import { messageIn } from "../report/giving-up.ts";
-import { oneLine } from "../report/output.ts";
+import { oneLine, plain } from "../report/output.ts";
 import { CAUSES, duration, plural } from "../report/phrases.ts";
 import { HEALTH_KEY } from "../store/health-server.ts";
 import { LEDGER_KEY } from "../store/ledger.ts";
 import { offNote } from "./settings.ts";
 import { quotaWait } from "./status.ts";
+import { printed } from "./stdout.ts";
+import { trialRun } from "./trial-run.ts";
 
-const TIMEOUT_MS = 30_000;
+const TIMEOUT_MS = 60_000;
 const MARKS = { sound: "✓", broken: "✗", remark: "·" };
 
 type Finding = [state: keyof typeof MARKS, line: string];
 
-export async function check(services: Services): Promise<string> {
+export async function check(services: Services): Promise<string | undefined> {
 	const settings = checkSettings(services);
-	await services.models.spending.refresh();
+	await Promise.all([services.models.spending.refresh(), services.turn.driver.world.store.snapshot()]);
 	const [models, store, alert] = await Promise.all([checkModels(services), checkStore(services), checkAlert(services)]);
 	const findings = [...settings, ...models, ...store, ...checkSpending(services), alert, patience(services)];
 	const problems = findings.filter(([state]) => state === "broken").length;
 	const answering = models.filter(([state]) => state === "sound").length;
 	if (problems > 0 || answering === 0) exitWith(services.session, 1);
 	const lines = findings.map(([state, line]) => `${MARKS[state]} ${oneLine(line)}`);
-	return [...lines, verdict(problems, answering, models.length)].join("\n");
+	return printed(services.session, plain([...lines, verdict(problems, answering, models.length)].join("\n")));
 }
 
 function verdict(problems: number, answering: number, asked: number): string {
@@ -72,12 +73,20 @@ async function ask(services: Services, { target, unusable }: Candidate): Promise
 	const [signal, sentAtMs, live] = [AbortSignal.timeout(TIMEOUT_MS), Date.now(), accounts.targetFor(nameOf(target))];
 	// pi spares its own login while another account is in use, and that one is being checked too.
 	accounts.use(target);
-	const { setback, repairs } = await sendTestRequest(services, model, target, signal).finally(() => accounts.use(live));
+	const result = await trialRun(services, model, target, signal).finally(() => accounts.use(live));
 	const time = duration(Date.now() - sentAtMs);
-	if (setback && signal.aborted) return ["broken", `no answer in ${time}`];
-	if (setback)
-		return ["broken", `${CAUSES[setback.failure.class]} (${setback.failure.class}): ${messageIn(setback.error)}`];
+	if ("refusal" in result) return ["broken", `not asked: ${result.refusal}`];
+	if ("incident" in result) {
+		const { failure, error, verdict: why = "" } = result.incident;
+		return [
+			"broken",
+			signal.aborted
+				? `no answer in ${time}`
+				: `${CAUSES[failure.class]} (${failure.class}): ${messageIn(error)} ${why}`,
+		];
+	}
 	await turn.driver.attempts.noteAnswer(target, sentAtMs);
+	const { repairs } = result;
 	return ["sound", `answered in ${time}${repairs.length > 0 ? `, once repaired: ${repairs.join("; ")}` : ""}`];
 }
 

@@ -96,10 +96,10 @@ function switchFallback(services: Services, enabled: boolean): string {
 	return [`Fallback is ${enabled ? "on" : "off"} for this session.${note}`, ...offNote(services)].join("\n");
 }
 
-async function back({ selection, session, turn }: Services): Promise<string> {
+async function back({ selection, session, turn, accounts }: Services): Promise<string> {
 	const from = session.modelName;
 	const { primary } = selection;
-	if (!(await selection.switchTo(primary)))
+	if (!(await selection.switchTo(accounts.targetFor(primary), { reason: "you went back" })))
 		throw new Error(`pi cannot switch to ${primary}: it is unknown or has no credentials.`);
 	await turn.startAfresh();
 	return from === primary

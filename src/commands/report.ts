@@ -1,14 +1,12 @@
-import { writeSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { durationMs } from "../config/duration.ts";
 import type { Services } from "../pi/services.ts";
 import { oneLine, plain } from "../report/output.ts";
 import { CAUSES, dollars, duration, localTime, plural } from "../report/phrases.ts";
 import { reportSessions, type SessionReport } from "../report/sessions.ts";
+import { printed } from "./stdout.ts";
 
 const DAY_MS = 24 * 3_600_000;
-const STDOUT = 1;
 const OUTCOMES: Record<SessionReport["outcome"], string> = {
 	recovered: "Recovered",
 	gave_up: "Gave up",
@@ -16,7 +14,8 @@ const OUTCOMES: Record<SessionReport["outcome"], string> = {
 	unfinished: "Unfinished",
 };
 
-export async function report({ session: { ctx, home } }: Services, argument: string): Promise<string | undefined> {
+export async function report({ session }: Services, argument: string): Promise<string | undefined> {
+	const { ctx, home } = session;
 	const span = argument.replace(/\bjson\b/i, "").trim();
 	const spanMs = span ? durationMs(span) : DAY_MS;
 	if (spanMs === undefined)
@@ -31,8 +30,7 @@ export async function report({ session: { ctx, home } }: Services, argument: str
 	const text = isJson
 		? JSON.stringify({ version: 1, sessions })
 		: plain([title, ...sessions.map(describe)].join("\n\n"));
-	// In JSON mode, stdout is a stream of JSON lines.
-	return ctx.hasUI || (ctx.mode === "json" && !isJson) ? text : print(`${text}\n`);
+	return printed(session, text, isJson);
 }
 
 function describe(session: SessionReport): string {
@@ -48,19 +46,4 @@ function describe(session: SessionReport): string {
 		.map(oneLine)
 		.concat(resume)
 		.join("\n  ");
-}
-
-/** pi sends what an extension writes to `process.stdout` to stderr, and leaves the descriptor non-blocking. */
-async function print(text: string): Promise<undefined> {
-	for (let rest = Buffer.from(text); rest.length > 0; ) {
-		try {
-			rest = rest.subarray(writeSync(STDOUT, rest));
-		} catch (error) {
-			const { code } = error as NodeJS.ErrnoException;
-			// The reader has had enough, as `head` does.
-			if (code === "EPIPE") return;
-			if (code !== "EAGAIN") throw error;
-			await sleep(5);
-		}
-	}
 }

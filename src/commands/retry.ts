@@ -1,8 +1,9 @@
 import type { ExtensionCommandContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { Attempts } from "../core/attempts.ts";
+import { gatherEvidence } from "../core/failure/evidence.ts";
 import { excerptOf } from "../core/failure/redact.ts";
 import { earliest, labelOf } from "../core/policy/candidates.ts";
-import { rejectionOf, repairsFor } from "../core/repair/repairs.ts";
+import { repairsFor } from "../core/repair/repairs.ts";
 import { keyOf, type Target, targetOf } from "../core/target.ts";
 import { planHandOver } from "../pi/recovery/hand-over.ts";
 import type { Services } from "../pi/services.ts";
@@ -29,11 +30,12 @@ export const RETRY_ACTIONS: Actions<"retry"> = {
 	report,
 };
 
-function retest({ cures, models }: Services): string {
-	const length = cures.inForce().length + models.windows.learned.size;
-	cures.retest();
-	models.windows.retest();
-	return `Dropped ${plural(length, "repair")}. Any that is still needed will be made again.`;
+async function retest({ session, cures, turn }: Services): Promise<string> {
+	await turn.driver.world.store.snapshot();
+	const all = cures.all();
+	await cures.end(all);
+	session.pi.appendEntry("resilience.retest", { version: 1 });
+	return `Dropped ${plural(all.length, "repair")}. Any that is still needed will be made again.`;
 }
 
 async function test(services: Services, errorMessage: string): Promise<string> {
@@ -47,7 +49,13 @@ async function test(services: Services, errorMessage: string): Promise<string> {
 	const piRetry = session.driver === "extension" ? undefined : planHandOver(session, incident, 0).retry;
 	const mayCompact = session.hostSettings().compaction?.enabled !== false;
 	const { step } = await new Attempts(turn.driver.world).weigh({ ...incident, mayCompact }, 0.5);
-	const rejection = rejectionOf(errorReport, { target, history: [], payload: {} });
+	const rejection = {
+		...gatherEvidence(errorReport, nowMs),
+		...target,
+		history: [],
+		payload: {},
+		size: { counted: 0, uncounted: 0 },
+	};
 	const repairs = session.settings.repair.enabled ? repairsFor(rejection, failure).map(({ name }) => name) : [];
 	return [
 		`${failure.class} by rule ${failure.rule}: ${failure.reason}.`,

@@ -1,12 +1,14 @@
 // `/retry`: what is in force.
 import type { Limits } from "../core/policy/limits.ts";
+import { type Cure, isDue } from "../core/repair/cure.ts";
 import { describe } from "../core/repair/repairs.ts";
+import { targetOf } from "../core/target.ts";
 import type { Services } from "../pi/services.ts";
-import { duration } from "../report/phrases.ts";
+import { duration, timeLeft } from "../report/phrases.ts";
 import { filesInForce, offNote } from "./settings.ts";
 
 export async function status(services: Services): Promise<string> {
-	await services.models.spending.refresh();
+	await Promise.all([services.models.spending.refresh(), services.turn.driver.world.store.snapshot()]);
 	const { session, world, waiter, server } = services;
 	const { settings, output, driver } = session;
 	const limits = world.limits();
@@ -24,14 +26,30 @@ export async function status(services: Services): Promise<string> {
 		toolTimeoutMs > 0 && `A shell command is ended after ${duration(toolTimeoutMs)}.`,
 		`Patterns: ${settings.retry.patterns.map((pattern) => `/${pattern}/`).join(", ") || "none"}`,
 		server && `Store: ${server.host}`,
+		services.models.spending.costLine,
 		...services.models.spending.lines,
-		...services.cures.inForce().map((cure) => `Repair for ${cure.scope}: ${describe(cure).description}`),
-		...Array.from(services.models.windows.learned, ([model, { tokens }]) => `Window of ${model}: ${tokens} tokens`),
+		...curesInForce(services),
 		filesInForce(services),
 		settings.debug && `Debug log: ${output.logDestination}`,
 		waiter.status && `Waiting: ${waiter.status}`,
 	];
 	return lines.filter(Boolean).join("\n");
+}
+
+function curesInForce({ cures, session }: Services): string[] {
+	const nowMs = Date.now();
+	const { provider } = targetOf(session.modelName);
+	// One that was made for another address is of no more use.
+	const isCurrent = (cure: Cure): boolean =>
+		(cure.scope !== provider && !cure.scope.includes("/")) ||
+		cures.of(targetOf(cure.scope === provider ? session.modelName : cure.scope)).includes(cure);
+	return cures
+		.all()
+		.filter((cure) => !isDue(cure, nowMs) && isCurrent(cure))
+		.map((cure) => {
+			const due = cure.untilMs ? `tested again in ${timeLeft(cure.untilMs - nowMs)}` : "until /retry retest";
+			return `Repair for ${cure.scope}: ${describe(cure).description}; ${due}`;
+		});
 }
 
 function budgets({ maxRetries, keepTryingMs }: Limits, retriesErrors: boolean): string {

@@ -1,14 +1,15 @@
 import { type Failure, type FailureClass, passesWithTime } from "./failure/failure.ts";
-import type { PlanWindow } from "./failure/rate-headers.ts";
 import { Gate } from "./gate.ts";
 import { claimProbe, coolDown, mustWaitOut, reopen } from "./health/cooldown.ts";
 import { type FailureReport, forget, forgive, learnFromFailure, learnFromReply } from "./health/learn.ts";
 import { othersUnderWay } from "./health/queue.ts";
 import { type Health, isBlank, laneOf, withRow } from "./health/state.ts";
+import type { Incident, Outcome } from "./incident.ts";
 import { type Burst, NO_BURST } from "./policy/burst.ts";
 import { alternatives, type Candidate, type Field, firstHealthy, isActive, switchTo } from "./policy/candidates.ts";
-import { deadlineMs, decide, type Verdict } from "./policy/decide.ts";
+import { deadlineMs, decide, type Prospects, retryCaseOf, type Verdict } from "./policy/decide.ts";
 import { statedLimits } from "./policy/limits.ts";
+import { needsTime } from "./policy/options.ts";
 import { whenOverBudget } from "./policy/over-budget.ts";
 import { backoffFor } from "./policy/retry-delay.ts";
 import { steer } from "./policy/steer.ts";
@@ -26,27 +27,10 @@ import {
 import { keyOf, nameOf, type Target, targetOf } from "./target.ts";
 import { type World, withCooldowns } from "./world.ts";
 
-interface Sent {
-	target: Target;
-	sentAtMs: number;
-	/** Waits count from here, and not from when we got round to the outcome. */
-	endedAtMs: number;
-	planWindow?: PlanWindow;
-}
-
-export interface GoodReply extends Sent {
+export interface GoodReply extends Outcome {
 	affordableGapMs?: number;
 	/** It goes on with a loop that is being dealt with, so the budgets stay as they are. */
 	isNoProgress?: boolean;
-}
-
-export interface Failed extends Sent {
-	failure: Failure;
-	mayCompact: boolean;
-	/** The fingerprint of the credential, if the failure is about that one alone. */
-	credential?: string;
-	/** Something has been changed that may cure it, so the same target is asked again at once. */
-	remedy?: { name: string; description: string };
 }
 
 /** How far a request may get: to its target, past its waits too, or on to a permit to be sent. */
@@ -67,7 +51,6 @@ export class Attempts {
 	#burst: Burst = NO_BURST;
 	#pendingSwitch: Switch | undefined;
 	#isRequestAtFault = false;
-	#remedies = 0;
 	/** Switches since the latest attempt or wait. */
 	#moves = 0;
 	/** The key of the target whose probe we hold, and which is therefore open to us alone. */
@@ -87,12 +70,6 @@ export class Attempts {
 
 	timesMet(target: Target, failureClass: FailureClass): number {
 		return this.#burst[keyOf(target)]?.failures[failureClass] ?? 0;
-	}
-
-	/** Gives a target that was left for another one more turn. */
-	reconsider(target: Target): void {
-		const { [keyOf(target)]: _tries, ...others } = this.#burst;
-		this.#burst = others;
 	}
 
 	/** Present while the request under way holds a permit that lapses unless it is renewed. */
@@ -155,27 +132,18 @@ export class Attempts {
 		else this.#startOver();
 	}
 
-	async recordFailure(failed: Failed): Promise<StepAfterFailure> {
-		const { target, failure, remedy, endedAtMs } = failed;
-		const { trackRecord, random } = this.#world;
-		this.#moves = 0;
-		if (remedy) {
-			this.#gate.reset();
-			const retry = ++this.#remedies;
-			return {
-				action: "retry",
-				atMs: endedAtMs,
-				retry,
-				maxRetries: retry,
-				nudge: false,
-				reason: remedy.description,
-				repair: remedy.name,
-			};
-		}
-		if (!this.#burst[keyOf(target)]) trackRecord.add(target, failure.class === "transient");
-		const jitter = random();
-		const verdict = await this.weigh(failed, jitter);
+	/** Carries out the verdict on a failure. */
+	async recordFailure(failed: Incident & Prospects, given?: Verdict): Promise<StepAfterFailure> {
+		const { target, failure, endedAtMs } = failed;
+		const jitter = this.#world.random();
+		const verdict = given ?? (await this.weigh(failed, jitter));
 		const { step } = verdict;
+		this.#moves = 0;
+		if (verdict.option && step.action === "retry") {
+			this.#gate.reset(verdict.option.delayMs ? { untilMs: step.atMs } : undefined);
+			return step;
+		}
+		if (!this.#burst[keyOf(target)]) this.#world.trackRecord.add(target, failure.class === "transient");
 		const sharesProbe = passesWithTime(failure.class) && !failure.waitMs && !verdict.hasAlternative && "atMs" in step;
 		const probeBackoff = sharesProbe ? backoffFor(failure, this.#world.limits()) : undefined;
 		await this.#share(
@@ -205,27 +173,35 @@ export class Attempts {
 	}
 
 	/** pi's own loop makes the next attempt. A wait that the provider stated may still bind it and others. */
-	async leaveToPi(failed: Omit<Failed, "mayCompact">, keepsStatedWait: boolean): Promise<HandOver> {
-		const setback = { ...failed, target: await this.#identified(failed.target), nowMs: failed.endedAtMs };
-		if (keepsStatedWait && failed.failure.waitMs) await this.#world.store.report((health) => coolDown(health, setback));
+	async leaveToPi(failed: Incident, keepsStatedWait: boolean): Promise<HandOver> {
+		const report = { ...failed, target: await this.#identified(failed.target), nowMs: failed.endedAtMs };
+		if (keepsStatedWait && failed.failure.waitMs) await this.#world.store.report((health) => coolDown(health, report));
 		this.#gate.reset();
 		return { action: "hand_over", to: "retry", reason: "pi's own loop does the retrying" };
 	}
 
 	/** What a failure would lead to. It changes nothing. */
-	async weigh({ target, failure, mayCompact, endedAtMs: nowMs }: Failed, random: number): Promise<Verdict> {
+	async weigh(failed: Incident & Prospects, random: number): Promise<Verdict> {
+		const { target, failure, mayCompact, options, isSecondRejection, endedAtMs: nowMs } = failed;
 		const { hasAnswered, trackRecord } = this.#world;
 		const field = await this.#field(true);
 		const known = {
-			mayCompact,
+			...{ mayCompact, options, isSecondRejection },
 			hasAnswered: hasAnswered(target.provider),
-			isFlaky: trackRecord.isFlaky(target),
+			isFlaky: trackRecord.isFlaky(target, ...(this.#burst[keyOf(target)] ? [] : [failure.class === "transient"])),
 			expectedSpellMs: trackRecord.expectedSpellMs(target),
 		};
 		const verdict = decide(failure, { ...field, ...known, active: target, nowMs, random });
 		if (nameOf(field.active) === nameOf(target) || failure.class === "content_policy") return verdict;
 		const step = switchTo({ target: field.active, contextWindow: 0 }, nowMs, "you chose it");
-		return { ...verdict, step, hasAlternative: true };
+		return { ...verdict, step, option: undefined, hasAlternative: true };
+	}
+
+	/** Whether nothing may be changed or learned yet, since the failure may pass. */
+	needsTime({ target: active, failure, endedAtMs: nowMs }: Incident, isProven = false): boolean {
+		const { hasAnswered, limits } = this.#world;
+		const known = { burst: this.#burst, hasAnswered: hasAnswered(active.provider), limits: limits() };
+		return needsTime(retryCaseOf(failure, { ...known, active, nowMs, random: 0.5 }), isProven);
 	}
 
 	/** The user says to send it now, to wait until a given time, or has chosen a target that is to get a fresh start. */
@@ -268,7 +244,7 @@ export class Attempts {
 
 	#startOver(): void {
 		this.#gate.reset();
-		[this.#burst, this.#remedies, this.#moves, this.#isRequestAtFault] = [NO_BURST, 0, 0, false];
+		[this.#burst, this.#moves, this.#isRequestAtFault] = [NO_BURST, 0, false];
 		[this.#pendingSwitch, this.#probing] = [undefined, undefined];
 	}
 
@@ -353,7 +329,7 @@ export class Attempts {
 	}
 
 	/** What a provider said is recorded, whatever is done next. */
-	#share(failed: Failed, { step, blame, burst }: Verdict, probe?: FailureReport["probe"]): Promise<void> {
+	#share(failed: Incident, { step, blame, burst }: Verdict, probe?: FailureReport["probe"]): Promise<void> {
 		const { store, limits, trackRecord } = this.#world;
 		const { target, failure, endedAtMs: nowMs } = failed;
 		if (blame === "request") return Promise.resolve();

@@ -36,6 +36,7 @@ export interface Message {
 	toolName?: string;
 	isError?: boolean;
 	/** Of a system message. */
+	sections?: Readonly<Record<string, string | null>>;
 	toolsAdded?: readonly Tool[];
 	toolsRemoved?: readonly { name: string }[];
 }

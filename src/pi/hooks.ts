@@ -1,6 +1,8 @@
 // pi's events in.
 import { briefChildren } from "../agents/family.ts";
 import type { FaultGuard } from "./fault-guard.ts";
+import { claimSummaries } from "./recovery/summary.ts";
+import { withholdFrom } from "./transcript/cures.ts";
 import { carryFileLists } from "./transcript/file-lists.ts";
 
 const SUBAGENT_TOOLS = ["Agent", "SubagentWorkflow", "subagent"];
@@ -41,13 +43,13 @@ export function registerHooks(guard: FaultGuard): void {
 		if (session.home.isOwn && SUBAGENT_TOOLS.includes(toolName)) briefChildren(session, toolName, args);
 	});
 
-	guard.on("session_before_compact", (event, { claimSummaries, cures }) => {
+	guard.on("session_before_compact", (event, services) => {
 		carryFileLists(event);
-		cures.withholdFrom(event.preparation);
-		claimSummaries(event.signal);
+		if (services.session.settings.repair.enabled) withholdFrom(event.preparation, services.cures);
+		claimSummaries(services, event.signal);
 	});
-	guard.on("session_before_tree", ({ preparation, signal }, { claimSummaries }) => {
-		if (preparation.userWantsSummary) claimSummaries(signal);
+	guard.on("session_before_tree", ({ preparation, signal }, services) => {
+		if (preparation.userWantsSummary) claimSummaries(services, signal);
 	});
 	guard.on("session_compact", (_event, { turn }) => turn.room.onCompacted());
 	guard.on("session_compact_failed", (event, { turn }) => turn.onCompactionFailed(event));

@@ -1,6 +1,4 @@
 // Puts a session's parts together. Hooks and commands work through the result.
-
-import { childRules } from "../agents/family.ts";
 import { HealthStore } from "../core/health/store.ts";
 import { Alerts } from "../report/alerts.ts";
 import { VERSION } from "../sdk.ts";
@@ -11,70 +9,69 @@ import { SharedBackend } from "../store/shared.ts";
 import { Server } from "../store/valkey.ts";
 import { Accounts } from "./accounts/accounts.ts";
 import { Credentials } from "./accounts/credentials.ts";
+import { Sender } from "./attempt/sender.ts";
+import { Catalog } from "./models/catalog.ts";
 import { Models } from "./models/models.ts";
 import { Selection } from "./models/selection.ts";
-import { Spending } from "./models/spending.ts";
-import type { Shared } from "./recovery/driver.ts";
-import { claimSummaries } from "./recovery/summary.ts";
+import { Windows } from "./models/windows.ts";
+import type { SessionParts } from "./recovery/driver.ts";
 import { Turn } from "./recovery/turn.ts";
 import { Waiter } from "./recovery/waiter.ts";
 import { SessionWorld } from "./recovery/world.ts";
 import type { Safety } from "./safety.ts";
 import type { Session } from "./session.ts";
 import { ShellCommands } from "./shell-commands.ts";
-import { Cures } from "./transcript/cures.ts";
+import { Spending } from "./spending/spending.ts";
+import { openCures } from "./transcript/cures.ts";
 import { QueueMirror } from "./transcript/queue-mirror.ts";
 
-export interface Services extends Shared {
-	selection: Selection;
+export interface Services extends SessionParts {
 	queue: QueueMirror;
 	server: Server | undefined;
 	turn: Turn;
 	shells: ShellCommands;
-	claimSummaries(signal: AbortSignal): void;
 	close(): Promise<void>;
 }
 
 export function createServices(session: Session, safety: Safety, isStartup: boolean): Services {
 	session.open();
-	const { ctx, output, settings, subagentName } = session;
-	const warn = (problem: string): void => output.warnOnce(problem);
+	const { ctx, output, settings } = session;
 	const { memory } = session.home;
+	const warn = (problem: string): void => output.warnOnce(problem);
 	const healthPath = session.statePath("health-v1.json");
-	const local = healthPath ? new HealthFile(healthPath, warn) : memory.health;
 	const server = settings.store.url ? new Server(settings.store.url, warn) : undefined;
-	const backend = new SharedBackend(...(server ? [healthOn(server)] : []), local);
-	const [cures, waiter, alerts] = [new Cures(session), new Waiter(ctx), new Alerts(session)];
-	const spending = new Spending(
-		session,
-		new LedgerStore(session.statePath("spend-v1.json") ?? memory.ledger, server),
-		alerts,
+	const backend = new SharedBackend(
+		...(server ? [healthOn(server)] : []),
+		healthPath ? new HealthFile(healthPath, warn) : memory.health,
 	);
-	const credentials = new Credentials(session.access);
-	const accounts = new Accounts(session);
-	const models = new Models(session, accounts, spending, subagentName === undefined ? undefined : childRules(session));
-	const world = new SessionWorld(session, new HealthStore(backend, () => Date.now()), credentials, spending);
-	const shared = { session, safety, world, models, accounts, credentials, cures, waiter, alerts };
-	const selection = new Selection(session, models);
+	const store = new HealthStore(backend, () => Date.now());
+	const [catalog, waiter, alerts] = [new Catalog(ctx), new Waiter(ctx), new Alerts(session)];
+	const ledger = new LedgerStore(session.statePath("spend-v1.json") ?? memory.ledger, server);
+	const spending = new Spending(session, ledger, alerts, store);
+	const cures = openCures(session, store, catalog);
+	const [credentials, accounts] = [new Credentials(session.access), new Accounts(session)];
+	const models = new Models(session, accounts, { catalog, spending, windows: new Windows(session, cures) });
+	const world = new SessionWorld(session, store, credentials, spending);
+	const selection = new Selection(session, models, accounts);
 	if (settings.enabled) selection.restore(isStartup);
+	const sender = new Sender(session, catalog, spending);
+	const parts = { session, safety, world, models, selection, accounts, credentials, cures, sender, waiter, alerts };
 	const queue = new QueueMirror(ctx);
-	const turn = new Turn(shared, selection, queue);
+	const turn = new Turn(parts, queue);
 	const shells = new ShellCommands(session, alerts);
 	if (!memory.hasLoggedLoad)
 		session.debug(() => `loaded on pi ${VERSION}; budgets ${JSON.stringify(world.limits().maxRetries)}`);
 	memory.hasLoggedLoad ||= settings.debug;
 	return {
-		...shared,
-		selection,
+		...parts,
 		queue,
 		server,
 		turn,
 		shells,
-		claimSummaries: (signal) => claimSummaries(shared, () => selection.primary, signal),
 		async close() {
-			waiter.shutDown();
 			shells.close();
 			turn.standDown();
+			waiter.shutDown();
 			await turn.driver.attempts.close();
 			await Promise.all([backend.close(), alerts.finish()]);
 		},

@@ -3,9 +3,10 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { ThinkingLevel } from "../core/chain.ts";
 import type { FailureClass } from "../core/failure/failure.ts";
-import type { Cure } from "../core/repair/repairs.ts";
+import type { Cure } from "../core/repair/cure.ts";
 import type { Limit } from "../core/size/limit.ts";
 import type { StepAfterFailure } from "../core/step.ts";
+import type { Facts, Place } from "./events.ts";
 
 export interface AttemptEntry {
 	version: 1;
@@ -18,6 +19,8 @@ export interface AttemptEntry {
 	status?: number;
 	/** When the wait that the provider stated ends. */
 	resetAtMs?: number;
+	/** When the next attempt is due. */
+	nextAtMs?: number;
 	account?: string;
 	/** The repair or renewal that it led to. */
 	repair?: string;
@@ -34,9 +37,23 @@ export interface BurstEntry {
 	details: string[];
 	/** What each repair that was tried changed. */
 	repairs?: string[];
+	/** As the event `resilience:settled` has them. Older entries lack these. */
+	cause?: FailureClass;
+	answeredBy?: Place;
+	resetAtMs?: number;
 }
 
-export interface RouteEntry {
+export interface SpendEntry extends Partial<Facts["spend"]> {
+	version: 1;
+	totalUsd: number;
+	/** The part of `usd` that the usage in the transcript does not show. */
+	unlistedUsd?: number;
+}
+
+/** Older entries lack all that says how long a cure holds. */
+type Term = "endpoint" | "sinceMs" | "untilMs" | "strikes" | "sign";
+
+export interface RouteEntry extends Partial<Facts["route"]> {
 	version: 1;
 	primary: string;
 	/** Absent once the session is back on its primary. */
@@ -65,22 +82,18 @@ export interface RunEntry {
 	outcome?: RunOutcome;
 }
 
-/** What an attempt names as its repair while the cause is being looked for. */
-export const DIAGNOSIS = "diagnosis";
-
 export interface Entries {
 	"resilience.note": NoteEntry;
 	"resilience.run": RunEntry;
 	/** A model takes less than its listed window. */
-	"resilience.limit": Limit & { version: 1; model: string };
+	"resilience.limit": Limit & Partial<Pick<Cure, Term>> & { version: 1; model: string };
 	/** The repairs and limits before it no longer hold. */
 	"resilience.retest": { version: 1 };
 	"resilience.attempt": AttemptEntry;
 	"resilience.burst": BurstEntry;
 	"resilience.route": RouteEntry;
-	"resilience.repair": Cure & { version: 1 };
-	/** All that the session has spent on fallbacks so far. */
-	"resilience.spend": { version: 1; totalUsd: number };
+	"resilience.repair": Omit<Cure, Term> & Partial<Pick<Cure, Term>> & { version: 1 };
+	"resilience.spend": SpendEntry;
 }
 
 /** A hidden message that asks the model to go on. */

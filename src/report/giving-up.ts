@@ -1,5 +1,4 @@
 // The words of a run that cannot be saved: the cause, what the provider said, what was tried, and one next step.
-import type { Cause } from "../core/diagnosis/ladder.ts";
 import { undoEscapes } from "../core/failure/evidence.ts";
 import { type Failure, type FailureClass, passesWithTime } from "../core/failure/failure.ts";
 import { oneLine } from "./output.ts";
@@ -84,11 +83,4 @@ export function exitStatusFor(failures: readonly Failure[]): number {
 	// With no failure of its own, the request was held by a wait that was stated to another.
 	if (failures.length === 0 || failures.some(mayPass)) return 75;
 	return failures.some((failure) => failure.class === "auth") ? 77 : 1;
-}
-
-/** What a diagnosis that found no cure has shown. */
-export function describeCause(cause: Cause, cleared: readonly string[]): string {
-	if (cause === "prompt") return "It is the prompt itself that is rejected, and your words are never changed.";
-	if (cause === "system_prompt") return "It is the system prompt that is rejected; see AGENTS.md and your skills.";
-	return `No cause was found. Ruled out: ${cleared.join("; ")}.`;
 }

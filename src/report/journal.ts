@@ -1,18 +1,20 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Settings } from "../config/settings.ts";
+import { DIAGNOSIS } from "../core/episode.ts";
 import type { Failure } from "../core/failure/failure.ts";
 import { withoutCredentials } from "../core/failure/redact.ts";
+import type { Incident } from "../core/incident.ts";
 import { labelOf } from "../core/policy/candidates.ts";
 import { REOPENED, type StepAfterFailure, type Stop, type Switch, type Wait } from "../core/step.ts";
 import { keyOf, nameOf, type Target } from "../core/target.ts";
 import type { Alerts } from "./alerts.ts";
-import { type AttemptEntry, type BurstEntry, DIAGNOSIS, type NoteEntry } from "./entries.ts";
-import { DECISION_CHANNEL, type DecisionEvent } from "./events.ts";
+import type { AttemptEntry, BurstEntry, NoteEntry } from "./entries.ts";
+import { placeOf, publish } from "./events.ts";
 import { causeInWords, messageIn, nextStepInWords } from "./giving-up.ts";
 import { type Output, oneLine } from "./output.ts";
 import { CAUSES, type Countdown, causeOf, countdown, describeSkips, describeStep, nextStep, price } from "./phrases.ts";
-import { type Incident, Story } from "./story.ts";
+import { Story } from "./story.ts";
 
 const MAX_QUOTED_CHARS = 200;
 /** A longer one would not fit its line. */
@@ -24,6 +26,7 @@ const LONG_WAIT_MS = 60_000;
 export type Closing = BurstEntry["outcome"] | "unfinished";
 
 interface Host {
+	id: string;
 	pi: ExtensionAPI;
 	settings: Settings;
 	output: Output;
@@ -56,11 +59,13 @@ export class Journal {
 		const { pi, output, settings } = this.#host;
 		const { target, failure, error, endedAtMs } = incident;
 		const story = this.#story;
-		story.add(incident);
+		const repair = step.action === "retry" ? step.repair : undefined;
+		// The failure is recorded with the decision that follows its diagnosis.
+		const isLooking = repair === DIAGNOSIS.name;
+		if (!isLooking) story.add(incident);
 
 		const label = oneLine(`${this.#names.provider(target.provider)} ${causeOf(failure)} — ${nextStep(step)}`);
 		const [model, { account }, { rule, status, waitMs }] = [nameOf(target), target, failure];
-		const repair = step.action === "retry" ? step.repair : undefined;
 		const resetAtMs = waitMs && endedAtMs + waitMs;
 		const entry: AttemptEntry = {
 			version: 1,
@@ -72,22 +77,20 @@ export class Journal {
 			error,
 			status,
 			resetAtMs,
+			nextAtMs: "atMs" in step ? step.atMs : undefined,
 			account,
 			repair,
 		};
-		pi.appendEntry("resilience.attempt", entry);
-		pi.events.emit(
-			DECISION_CHANNEL,
-			structuredClone<DecisionEvent>({ version: 1, model, account, failure, error, decision: step }),
-		);
+		if (!isLooking) pi.appendEntry("resilience.attempt", entry);
+		publish(this.#host, "decision", { model, account, failure, error, decision: step });
 		this.#host.debug(
 			() => `decision for ${labelOf(target)}, ${failure.class} by rule ${rule}: ${describeStep(step, endedAtMs)}`,
 		);
 
 		story.delay = { label, untilMs: "atMs" in step ? step.atMs : endedAtMs, showsClock: failure.class === "quota" };
-		if (repair && repair !== DIAGNOSIS) story.repairs.push(`Tried for ${model}: ${step.reason}.`);
+		if (repair && !isLooking) story.repairs.push(`Tried for ${model}: ${step.reason}.`);
 		// A repair is said once a reply has proved it.
-		const isNews = !repair || (repair === DIAGNOSIS && !story.announced.has(label));
+		const isNews = !repair || (isLooking && !story.announced.has(label));
 		story.announced.add(label);
 		if (settings.retry.notify && isNews && (step.action === "retry" || story.delay.untilMs > endedAtMs))
 			output.progress(countdown(story.delay, endedAtMs));
@@ -157,6 +160,11 @@ export class Journal {
 		this.#story.waitedMs[nameOf(target)] = (this.#story.waitedMs[nameOf(target)] ?? 0) + waitedMs;
 	}
 
+	/** What the target that a switch leaves has failed with. */
+	causeOf(from: Target, step: Switch): Failure["class"] | undefined {
+		return step.cause ?? this.#story.latestOn(from)?.failure.class;
+	}
+
 	/** Targets that all fail take turns; each is announced once for a request, and the footer follows the rest. */
 	announceSwitch(from: Target, to: Target, step: Switch, primary: string): void {
 		const { announced } = this.#story;
@@ -164,7 +172,7 @@ export class Journal {
 		announced.add(keyOf(to));
 		const isReturn = step.reason === REOPENED;
 		const incident = step.cause ? undefined : this.#story.latestOn(from);
-		const cause = incident?.failure.class ?? step.cause;
+		const cause = this.causeOf(from, step);
 		const isBrief = step.reason.length <= MAX_REASON_CHARS;
 		const why = cause
 			? `${CAUSES[cause]} on ${labelOf(from)}`
@@ -196,14 +204,12 @@ export class Journal {
 		const held: Failure = { class: "rate_limit", rule: "stated-wait", reason: step.reason };
 		const { failure, error, target: failed } = story.latest ?? { failure: held, error: "", target };
 		const cause = story.latest ? causeInWords(failure, this.#names.provider(failed.provider)) : "No request was sent.";
-		story.latest ??= { failure, error, target, endedAtMs: nowMs };
+		story.latest ??= { failure, error, target, sentAtMs: nowMs, endedAtMs: nowMs };
 		const { tried } = story;
-		const stated = story.lastIncidents.map((one) => ({
-			model: labelOf(one.target),
-			atMs: one.endedAtMs + (one.failure.waitMs ?? 0),
-		}));
 		const known = step.reopening ? [step.reopening] : [];
-		const [reset] = [...stated, ...known].filter(({ atMs }) => atMs > nowMs).sort((a, b) => a.atMs - b.atMs);
+		const [reset] = [...story.resets(nowMs), ...known]
+			.filter(({ atMs }) => atMs > nowMs)
+			.sort((a, b) => a.atMs - b.atMs);
 		const baseUrl = this.#names.hasAnswered(failed.provider) ? undefined : this.#names.model(nameOf(failed))?.baseUrl;
 		const url = baseUrl && withoutCredentials(baseUrl.replace(/\?.*/, ""), []);
 		const lines = [
@@ -229,17 +235,24 @@ export class Journal {
 		if (outcome === "gave_up" && story.latest && this.#kind === "turn") {
 			this.#alerts.send("gave_up", nameOf(story.latest.target), story.explanation ?? summary);
 		}
-		if (!story.firstFailed) return;
+		if (!story.firstFailed || !story.latest) return;
+		const ending = {
+			outcome,
+			model: nameOf(story.firstFailed),
+			cause: story.latest.failure.class,
+			answeredBy: answeredBy && placeOf(answeredBy),
+			resetAtMs: story.resets(Date.now())[0]?.atMs,
+		};
 		const isNews = !story.isTold && outcome !== "gave_up";
 		const entry: BurstEntry = {
 			version: 1,
-			outcome,
-			model: nameOf(story.firstFailed),
+			...ending,
 			waitedMs: story.waitedMs,
 			line: this.#host.settings.retry.notify && isNews ? `↻ ${summary}` : undefined,
 			details: story.details,
 			repairs: story.repairs.length > 0 ? story.repairs : undefined,
 		};
 		this.#host.pi.appendEntry("resilience.burst", entry);
+		publish(this.#host, "settled", { ...ending, waitedMs: story.totalWaitedMs });
 	}
 }

@@ -1,4 +1,4 @@
-import type { Failure } from "../core/failure/failure.ts";
+import type { Incident } from "../core/incident.ts";
 import { labelOf } from "../core/policy/candidates.ts";
 import { keyOf, type Target } from "../core/target.ts";
 import type { BurstEntry } from "./entries.ts";
@@ -6,16 +6,6 @@ import { oneLine } from "./output.ts";
 import { CAUSES, type Countdown, duration, plural } from "./phrases.ts";
 
 const MAX_DETAIL_CHARS = 300;
-
-/** A failure of one target, with the error as it may be stored and shown. */
-export interface Incident {
-	target: Target;
-	failure: Failure;
-	error: string;
-	endedAtMs: number;
-	/** What a diagnosis that found no cure has shown. */
-	verdict?: string;
-}
 
 /** All that has happened to one request. */
 export class Story {
@@ -52,11 +42,19 @@ export class Story {
 	}
 
 	/** How each target failed last. */
-	get lastIncidents(): Incident[] {
+	get #lastIncidents(): Incident[] {
 		const inOrder = Array.from(this.#tallies.values(), ({ latest }) => latest).sort(
 			(a, b) => a.endedAtMs - b.endedAtMs,
 		);
 		return [...new Map(inOrder.map((incident) => [keyOf(incident.target), incident])).values()];
+	}
+
+	/** The stated waits that are not over, the earliest first. */
+	resets(nowMs: number): { model: string; atMs: number }[] {
+		return this.#lastIncidents
+			.map(({ target, endedAtMs, failure }) => ({ model: labelOf(target), atMs: endedAtMs + (failure.waitMs ?? 0) }))
+			.filter(({ atMs }) => atMs > nowMs)
+			.sort((a, b) => a.atMs - b.atMs);
 	}
 
 	get tried(): string[] {

@@ -3,6 +3,8 @@ import { LONGEST_THROTTLE_MS } from "../core/failure/failure.ts";
 import { mustWaitOut, PROBE_INTERVAL_MS } from "../core/health/cooldown.ts";
 import { TICKET_LEASE_MS } from "../core/health/queue.ts";
 import { HEALTHY, type Health } from "../core/health/state.ts";
+import { type Cure, isShared, LONGEST_TERM_MS } from "../core/repair/cure.ts";
+import { describe } from "../core/repair/repairs.ts";
 
 const VERSION = 1;
 const MAX_ROWS = 200;
@@ -97,7 +99,36 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 		endMs: ({ resetAtMs }) => resetAtMs,
 		horizonMs: () => LONGEST_QUOTA_MS,
 	},
+	cures: {
+		name: "cures",
+		fields: {
+			repair: "string",
+			scope: "string",
+			endpoint: "string",
+			sinceMs: "time",
+			untilMs: "time",
+			strikes: "number",
+		},
+		// It outlives its term, so that the same rejection needs no new diagnosis.
+		endMs: (cure) => (mayBeShared(cure) ? Number(cure.untilMs) + LONGEST_TERM_MS : 0),
+		horizonMs: () => LONGEST_TERM_MS,
+	},
+	rejections: {
+		name: "rejections",
+		fields: { sinceMs: "time", untilMs: "time", isDiagnosed: "boolean" },
+		endMs: ({ untilMs }) => untilMs,
+		horizonMs: () => LONGEST_TERM_MS,
+	},
 };
+
+/** An edit that its repair cannot read was not written by us. */
+function mayBeShared(cure: Cure): boolean {
+	try {
+		return isShared(cure) && describe(cure).description !== "";
+	} catch {
+		return false;
+	}
+}
 
 type AnyRow = Record<string, unknown> & { sinceMs: number };
 

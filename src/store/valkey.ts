@@ -3,8 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Valkey } from "iovalkey";
 import { withoutCredentials } from "../core/failure/redact.ts";
 
-/** Long cooldowns are probed every half hour, and spending counts for a day. */
-const EXPIRY_MS = 25 * 3_600_000;
+/** A cure holds for up to a week. */
+const EXPIRY_MS = 8 * 24 * 3_600_000;
 /** A new connection takes several round trips. */
 const CONNECT_TIMEOUT_MS = 2000;
 const TIMEOUT_MS = 600;

@@ -4,11 +4,11 @@ import { done, forbidden, httpError } from "../../harness/replies.ts";
 import { chain, jsonLines, open } from "../support.ts";
 
 async function check(pi) {
-	const { code, stderr } = await pi.print("/fallback check");
-	return { code, text: stderr, verdict: stderr.trim().split("\n").at(-1) };
+	const { code, stdout } = await pi.print("/fallback check");
+	return { code, text: stdout, verdict: stdout.trim().split("\n").at(-1) };
 }
 
-test("each model and account is asked once, and one that is broken fails -p", async () => {
+test("each model and account is asked, and one that is broken fails -p", async () => {
 	const pi = await open({
 		models: { prime: ({ key }) => (key === "second-key" ? forbidden : done), anchor: done },
 		resilience: { ...chain("anchor"), accounts: { acme: { second: { apiKey: "second-key" } } } },
@@ -17,7 +17,7 @@ test("each model and account is asked once, and one that is broken fails -p", as
 	expect(text).toMatch(
 		/✓ acme\/prime: answered in \d.*\n✗ acme\/prime \(account second\): access refused.*\n✓ cove\/anchor/,
 	);
-	expect([code, pi.requests.length, verdict]).toEqual([1, 3, "At risk: 1 problem, and 2 of 3 can answer."]);
+	expect([code, pi.requests.length, verdict]).toEqual([1, 5, "At risk: 1 problem, and 2 of 3 can answer."]);
 	pi.write("agent/resilience.json", chain("anchor"));
 	expect(await check(pi)).toMatchObject({ code: 0, verdict: "Ready: all 2 can answer." });
 });

@@ -55,7 +55,7 @@ test("a key that has never worked costs three requests", async () => {
 
 test("a prompt that is rejected is named, and reaches no other provider in a probe", async () => {
 	const pi = await open({ models: { prime: unless(({ text }) => text.includes("Hush.")) } });
-	expectFailure(await pi.print("Hush."), "the prompt itself", "It did not work out.");
+	expectFailure(await pi.print("Hush."), "cannot take the prompt", "It did not work out.");
 	expect([pi.read("project/ran"), new Set(pi.asked).size]).toEqual([undefined, 1]);
 });
 
@@ -73,14 +73,14 @@ test("repair.enabled turns it off", async () => {
 });
 
 test("a probe shows one live line, and Esc ends it", async () => {
-	const pi = await open({ models: { prime: [mute(), held(done).reply] } });
+	const pi = await open({ models: { prime: [mute(), mute(), held(done).reply] } });
 	const screen = await pi.tui({}, 80);
 	await screen.submit("Go.");
 	await screen.shows(/Asking Acme what it rejects — test 1 · esc to cancel/);
-	await until(() => pi.requests.length === 2);
+	await until(() => pi.requests.length === 3);
 	await screen.press("\x1b");
 	await screen.shows("Cancelled after");
-	expect(pi.requests).toHaveLength(2);
+	expect(pi.requests).toHaveLength(3);
 });
 
 test("a long text that is cut twice is kept and continued, and a short one is not", async () => {
@@ -90,11 +90,14 @@ test("a long text that is cut twice is kept and continued, and a short one is no
 	expect(pi.requests.map(({ conversation }) => conversation.length)).toEqual([1, 1, 1, 1, 3]);
 });
 
-test("a call that the server cannot parse is told to the model at the second time", async () => {
+test("a call that the server cannot parse is told to the model once pi alone would have given up", async () => {
 	const broken = httpError(500, "Failed to parse tool call arguments as JSON");
-	const pi = await open({ models: { prime: [broken, broken, done] } });
+	const pi = await open({ models: { prime: [...repeat(4, broken), done] } });
 	expectDone(await pi.print());
-	expect(pi.requests.map((request) => said(request).at(-1).includes("could not parse"))).toEqual([false, false, true]);
+	expect(pi.requests.map((request) => said(request).at(-1).includes("could not parse"))).toEqual([
+		...repeat(4, false),
+		true,
+	]);
 });
 
 test("a filter on the output is retried, and a refusal goes to the chain only if the user says so", async () => {

@@ -41,9 +41,9 @@ test("a healthy run says nothing, stores nothing and writes no file of ours", as
 test.each([
 	["rate limit", throttle(), 101],
 	["overload", overload, 26],
-	["400 with no body", { raw: { status: 400, body: "" } }, 3],
+	["400 with no body", { raw: { status: 400, body: "" } }, 4],
 	["empty balance", noCredit, 1],
-	["bad request", badRequest, 3],
+	["bad request", badRequest, 4],
 	["forbidden retry", httpError(503, "Busy", { "x-should-retry": "false" }), 1],
 ])("%s: pi adds no retries to ours, and the error says what happened", async (_name, reply, requests) => {
 	const pi = await open({ models: { prime: reply } });
@@ -199,7 +199,7 @@ test("giving up gives the cause, the provider's words without their JSON, and on
 		"Acme keeps failing (HTTP 503).",
 		"Service overloaded",
 		"Stopped: its one retry is used up. Tried acme/prime (temporary error ×2).",
-		`(Not a cause: the word "billing" is here to cancel pi's own retry.)`,
+		"Further tries are cancelled: the request is out of budget for retries.",
 		"Add a model to fall back to with /fallback add, then resume with /retry now.",
 	]);
 });

@@ -96,13 +96,15 @@ test("with compaction off, nothing is compacted and the error gives the sizes", 
 	expect(compactions(pi)).toEqual([]);
 });
 
-test("a prompt that is larger than the window gets both sizes, and the session goes on", async () => {
+test("a prompt that is larger than the window gets both sizes, and a resume does not pass without it", async () => {
 	const pi = await open({ models: { prime: worker(0, 12_000) }, files: { "project/big": "word ".repeat(20_000) } });
 	expectDone(await pi.print());
 	expectFailure(
 		await pi.print(["@big", "Read."], { args: ["--continue"] }),
 		/prompt is about 2\d{4} tokens, and acme\/prime takes 12000/,
 	);
-	expectDone(await pi.print("Go on.", { args: ["--continue"] }));
-	expect([rejections(pi), compactions(pi)]).toEqual([1, []]);
+	expectFailure(await pi.print("/retry now", { args: ["--continue"] }), "It stays for a model with room");
+	pi.provider.scripts.large = done;
+	expectDone(await pi.print("/retry now", { args: ["--continue"], model: "bolt/large" }));
+	expect([pi.requests.at(-1).text.length > 100_000, compactions(pi)]).toEqual([true, []]);
 });

@@ -260,11 +260,11 @@ describe("the route", () => {
 describe("budgets", () => {
 	test("are not touched by a repair, which is sent at once", async () => {
 		const { one } = machine(["a/1", "b/1"]);
-		const remedy = { name: "mend", description: "mended it" };
-		await one.fail("invalid_request", {}, { remedy });
-		expect(await one.fail("invalid_request", {}, { remedy })).toMatchObject({
+		const options = [{ kind: "cure", loss: "none", name: "mend", description: "mended it" }];
+		await one.fail("invalid_request", {}, { options });
+		expect(await one.fail("invalid_request", {}, { options })).toMatchObject({
 			action: "retry",
-			retry: 2,
+			retry: 1,
 			repair: "mend",
 			reason: "mended it",
 			nudge: false,

@@ -115,14 +115,11 @@ const CASES = {
 	],
 	cutCall: [
 		"cut-call",
-		[
-			{ reply: cut(BIG_WRITE), cutCalls: 2 },
-			{ reply: broken("504 Gateway Time-out", BIG_WRITE), cutCalls: 3 },
-		],
+		[{ reply: cut(BIG_WRITE), cutCalls: 2 }],
 		[
 			{ reply: cut(BIG_WRITE), cutCalls: 1 },
 			{ reply: reply(call("c", "write", { path: "说明", content: "很长的文件。".repeat(900) })), cutCalls: 0 },
-			{ reply: broken("timed out", BIG_WRITE), cutCalls: 2 },
+			{ reply: broken("504 Gateway Time-out", BIG_WRITE), cutCalls: 3 },
 			{ reply: broken("terminated", BIG_WRITE), cutCalls: 9 },
 			{ reply: broken("timed out"), cutCalls: 3 },
 		],
@@ -253,7 +250,7 @@ describe("a streak of calls", () => {
 		["a small one", [cut(call("c")), cut(call("c"))], 0],
 	])("counts the cuts of %s", (_name, messages, cutCalls) => {
 		const streak = after(messages.map((message) => ({ message })));
-		expect([streak.cutCalls, adviceForBrokenCall(streak) !== undefined]).toEqual([cutCalls, cutCalls === 3]);
+		expect([streak.cutCalls, adviceForBrokenCall(streak) !== undefined]).toEqual([cutCalls, cutCalls >= 2]);
 	});
 
 	test("knows a loop that goes on, also on another model, which gets a count of its own", () => {

@@ -1,17 +1,19 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { Case, MAX_NAMED_CURES } from "../../src/core/case.ts";
+import { gatherEvidence } from "../../src/core/failure/evidence.ts";
 import { blocksOf, callsOf, textOf } from "../../src/core/message.ts";
 import {
 	describe as describeChange,
-	MAX_REPAIRS_PER_REQUEST,
+	editedEffort,
+	editedHistory,
+	editedPayload,
 	REPAIRS,
-	Treatment,
 } from "../../src/core/repair/repairs.ts";
 import { plainSchema } from "../../src/core/repair/tools.ts";
 import { classOf } from "./class-of.ts";
-import { call, holds, reply, target, text, user } from "./support.ts";
+import { call, holds, reply, text, user } from "./support.ts";
 
-const A = target("a/1");
 const image = (name, chars = 100) => ({
 	type: "image",
 	mimeType: "image/png",
@@ -43,23 +45,36 @@ const shapeOf = (history) =>
 		.join(" ");
 
 /** Has the request rejected with each error in turn, and gives what would be sent after the last. */
-function treat(errors, { history = [], payload = {}, effort = "medium" }, treatment = new Treatment(() => [])) {
-	const sent = () => ({
-		history: treatment.edits(A).history(history),
-		payload: treatment.edits(A).payload(payload, effort),
-		effort: treatment.edits(A).effort(effort),
+function treat(
+	errors,
+	{ history = [], payload = {}, effort = "medium", size = { counted: 0, uncounted: 100 }, foreign = [] },
+) {
+	const record = new Case();
+	const edit = (one, sized = size) => editedPayload(record.trial, one, { effort, size: () => sized }, foreign);
+	const options = [errors].flat().map((errorMessage) => {
+		const sent = {
+			...gatherEvidence({ errorMessage }, 0),
+			provider: "a",
+			history,
+			effort,
+			size,
+			foreign,
+			payload: edit(payload),
+		};
+		const option = record.cure(classOf(errorMessage), sent, [], []);
+		if (option) record.take(option, classOf(errorMessage));
+		return option;
 	});
-	const remedies = [errors]
-		.flat()
-		.map((errorMessage) =>
-			treatment.attempt(
-				{ errorMessage },
-				classOf(errorMessage),
-				{ target: A, history, effort, payload: sent().payload },
-				0,
-			),
-		);
-	return { ...sent(), ...remedies.at(-1), treatment };
+	const changes = record.trial;
+	return {
+		history: editedHistory(changes, history),
+		payload: edit(payload),
+		effort: editedEffort(changes, effort),
+		name: options.at(-1)?.name,
+		description: options.at(-1)?.description,
+		changes,
+		edit,
+	};
 }
 
 const THOUGHTS = { history: [user("Go."), thought("first", 1), user("On."), thought("second", 2)] };
@@ -73,6 +88,7 @@ const SYSTEM = {
 	toolsAdded: [
 		{ name: "bash", parameters: { type: "object", properties: {} } },
 		{ name: "tag", parameters: { type: "object", properties: { ids: { type: "array", enum: [1] } } } },
+		...[..."abcdef"].map((name) => ({ name, parameters: { type: "object", properties: {} } })),
 	],
 };
 const SOUND = {
@@ -165,6 +181,14 @@ const CASES = {
 			"400 tools.0.name: this name is reserved",
 		],
 	],
+	"too-many-tools": [
+		{ history: [SYSTEM, user("Go.")] },
+		[
+			"400 Invalid 'tools': array too long. Expected maximum length 6, but got 8",
+			"400 At most 5 functions are allowed",
+		],
+		["400 tools.3.name: at most 6 characters", "400 Too many tools: the maximum is 128"],
+	],
 	"call-ids": [
 		{ history: [user("Go."), reply(call("x")), result("x"), reply(call("x")), result("x")] },
 		["400 `tool_use` ids must be unique", "400 Duplicate value for 'tool_call_id'"],
@@ -212,7 +236,7 @@ const CASES = {
 };
 
 /** Blocked text is found only by experiment; see diagnosis.test.ts. */
-const NAMED_REPAIRS = REPAIRS.map(({ name }) => name).filter((name) => name !== "blocked-text");
+const NAMED_REPAIRS = REPAIRS.filter(({ evidence }) => evidence).map(({ name }) => name);
 
 describe.each(NAMED_REPAIRS)("%s", (name) => {
 	const [request, errors, nearMisses] = CASES[name];
@@ -247,7 +271,7 @@ test("a schema is mended before its tool is left out, and keeps what it says", (
 		description: "Values: [1]",
 		items: { type: "string" },
 	});
-	expect(toolsAfter([error, error]).map(({ name }) => name)).toEqual(["bash"]);
+	expect(toolsAfter([error, error]).map(({ name }) => name)).toEqual(["bash", ..."abcdef"]);
 	const $defs = { node: { properties: { next: { $ref: "#/$defs/node" } } } };
 	const mode = { anyOf: [{ const: "a" }, { const: "b" }, { type: "null" }] };
 	const { properties } = plainSchema({ $defs, properties: { mode, tree: { $ref: "#/$defs/node" } } });
@@ -266,8 +290,8 @@ describe("reasoning", () => {
 
 	test("that is named goes first, then all so far, and new reasoning stays", () => {
 		expect(sealsIn(treat(BAD, { ...THOUGHTS, payload }).history)).toEqual(["first"]);
-		const { treatment } = treat([BAD, BAD], { ...THOUGHTS, payload });
-		expect(sealsIn(treatment.edits(A).history([...THOUGHTS.history, thought("new", 3)]))).toEqual(["new"]);
+		const { changes } = treat([BAD, BAD], { ...THOUGHTS, payload });
+		expect(sealsIn(editedHistory(changes, [...THOUGHTS.history, thought("new", 3)]))).toEqual(["new"]);
 	});
 
 	test("is found by OpenAI's item id, and is left alone if it is another provider's", () => {
@@ -398,7 +422,7 @@ describe("the output cap", () => {
 			"400 max_tokens is too large: 32000. The maximum context length is 16384 and your request has 4000 input tokens",
 			12_072,
 		],
-		["400 max_tokens=32000 cannot be greater than max_model_len=8192", 7950],
+		["400 max_tokens=32000 cannot be greater than max_model_len=8192", 7817],
 		["413 tokens per minute (TPM): Limit 8000, Requested 35000", 4836],
 		["402 You requested up to 32000 tokens, but can only afford 9000", 7200],
 		["402 You can only afford 1024", 1025],
@@ -422,11 +446,22 @@ describe("the output cap", () => {
 		});
 	});
 
-	test("follows a conversation as it grows, with little for an image's bytes", () => {
-		const payload = { max_tokens: 32_000, text: "word ".repeat(100_000) };
-		const { treatment } = treat("400 max_tokens: 180000 + 32000 > 200000", { payload });
-		const capWith = (more) => treatment.edits(A).payload({ ...payload, more }).max_tokens;
-		expect([undefined, "word ".repeat(5000), "A".repeat(500_000)].map(capWith)).toEqual([19_536, 9732, 17_964]);
+	test("follows a conversation as it grows, by the provider's count where there is one", () => {
+		const size = { counted: 170_000, uncounted: 5000 };
+		const { edit } = treat("400 max_tokens: 180000 + 32000 > 200000", { ...CAPPED, size });
+		const sizes = [
+			size,
+			{ counted: 180_000, uncounted: 100 },
+			{ counted: 199_000, uncounted: 0 },
+			{ counted: 9000, uncounted: 0 },
+		];
+		expect(sizes.map((one) => edit(CAPPED.payload, one).max_tokens)).toEqual([19_536, 19_340, 4096, 32_000]);
+	});
+
+	test("takes vLLM's 'at least' for no count", () => {
+		const error =
+			"400 The maximum context length is 48000 tokens. You requested 32000 output tokens and your prompt contains at least 16001 input tokens, for a total of at least 48001 tokens.";
+		expect(treat(error, { ...CAPPED, size: { counted: 20_000, uncounted: 4000 } }).payload.max_tokens).toBe(21_496);
 	});
 });
 
@@ -464,11 +499,11 @@ test.each([
 	],
 ])("an objection to %s is met, and names the setting", (name, payload, expected, advice) => {
 	const treated = treat(`400 Unsupported: ${name}`, { payload });
-	const words = Object.values(describeChange(treated.treatment.provenBy(A, 0)[0])).join("");
+	const words = Object.values(describeChange(treated.changes[0])).join("");
 	expect([treated.payload, words]).toEqual([expected, expect.stringMatching(advice)]);
 });
 
-describe("a treatment", () => {
+describe("a case", () => {
 	const [STORE, TOO_MANY, REPLICA] = [
 		"400 Unknown parameter: 'store'",
 		"400 At most 1 image",
@@ -476,34 +511,22 @@ describe("a treatment", () => {
 	];
 	const request = { ...SCREENS, payload: { store: false } };
 
-	test("combines repairs, and keeps them once a reply proves them", () => {
-		const { treatment, history, payload } = treat([STORE, "413 Hm."], request);
+	test("combines repairs", () => {
+		const { history, payload } = treat([STORE, "413 Hm."], request);
 		expect([imagesIn(history), payload]).toEqual(["34", {}]);
-		const cures = JSON.parse(JSON.stringify(treatment.provenBy(A, 0)));
-		expect(treatment.edits(A).payload(request.payload)).toEqual({ store: false });
-		const later = new Treatment(() => cures);
-		const sentTo = (key) => [
-			imagesIn(later.edits(target(key)).history(request.history)),
-			"store" in later.edits(target(key)).payload(request.payload),
-		];
-		expect(["a/1", "a/2", "b/1"].map(sentTo)).toEqual([
-			["34", false],
-			["34", true],
-			["1234", true],
-		]);
+	});
+
+	test("leaves alone a field that another extension has set", () => {
+		expect(treat(STORE, { ...request, foreign: ["store"] }).payload).toEqual({ store: false });
+		const payload = { reasoning_effort: "medium" };
+		expect(treat("400 reasoning_effort is unsupported", { payload, foreign: ["reasoning_effort"] }).payload).toEqual(
+			payload,
+		);
 	});
 
 	test("undoes the repair that did not help, and only that one", () => {
 		const { history, payload, name } = treat([STORE, TOO_MANY, TOO_MANY], request);
 		expect([imagesIn(history), payload, name]).toEqual(["1234", {}, undefined]);
-	});
-
-	test("proves nothing by another model's reply, and no cure that has run out", () => {
-		expect(treat(STORE, request).treatment.provenBy(target("b/1"), 0)).toEqual([]);
-		expect(treat(REPLICA, request).treatment.provenBy(A, 0)).toEqual([]);
-		expect(treat("402 You can only afford 9000", CAPPED).treatment.provenBy(A, 0)).toMatchObject([
-			{ untilMs: 3_600_000 },
-		]);
 	});
 
 	test("resends to a faulty replica twice, and is bounded for one request", () => {
@@ -512,7 +535,7 @@ describe("a treatment", () => {
 			undefined,
 		]);
 		const errors = Array.from(
-			{ length: MAX_REPAIRS_PER_REQUEST + 1 },
+			{ length: MAX_NAMED_CURES + 1 },
 			(_, index) => `400 max_tokens: at most ${30_000 - 1000 * index}`,
 		);
 		expect([treat(errors.slice(1), CAPPED).name, treat(errors, CAPPED).name]).toEqual(["output-cap", undefined]);
@@ -573,12 +596,52 @@ describe("on any conversation", () => {
 					expect(userTexts(after.history)).toEqual(userTexts(history));
 					expect(faultsIn(history)).toEqual(expect.arrayContaining(faultsIn(after.history)));
 					expect(faultsIn(after.history)).not.toContain(after.name);
-					expect(after.treatment.edits(A).history(after.history)).toEqual(after.history);
-					expect(after.treatment.edits(A).payload(after.payload)).toEqual(after.payload);
+					expect(editedHistory(after.changes, after.history)).toEqual(after.history);
+					expect(after.edit(after.payload)).toEqual(after.payload);
 				}),
 				200,
 			);
 			expect(repairs).toBeGreaterThan(20);
 		},
 	);
+});
+
+describe("tools", () => {
+	const tool = (name, more = {}) => ({
+		name,
+		parameters: { type: "object", properties: { id: { type: "string", ...more } } },
+	});
+	const offered = (history) => history.flatMap(({ toolsAdded = [] }) => toolsAdded.map(({ name }) => name)).join(" ");
+	const system = (...toolsAdded) => ({ role: "system", toolsAdded });
+
+	test("that are core, in use or asked for stay when there are too many", () => {
+		const history = [
+			system(...["t1", "t2", "t3", "t4", "t5", "read", "bash"].map((name) => tool(name))),
+			user("Use t4."),
+			reply(call("x", "t5")),
+		];
+		expect(offered(treat("400 Too many tools: the maximum is 5", { history }).history)).toBe("t1 t4 t5 read bash");
+	});
+
+	test("with the same odd keyword are mended at once", () => {
+		const history = [
+			system(
+				tool("a", { format: "uri", title: "A" }),
+				tool("b", { title: "B" }),
+				tool("c", { format: "uri", title: "C" }),
+			),
+		];
+		expect(treat("400 Invalid schema for function 'a'", { history }).changes[0].edit).toEqual({
+			a: "mended",
+			c: "mended",
+		});
+	});
+
+	test("that are core, and the last one, stay whatever a stored cure says", () => {
+		const omitting = (...names) => [
+			{ repair: "tool-schema", edit: Object.fromEntries(names.map((name) => [name, "omitted"])) },
+		];
+		expect(offered(editedHistory(omitting("bash", "a"), [system(tool("bash"), tool("a"))]))).toBe("bash");
+		expect(offered(editedHistory(omitting("a", "b"), [system(tool("a"), tool("b"))]))).toBe("a");
+	});
 });

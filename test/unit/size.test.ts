@@ -72,7 +72,8 @@ test("a summary in parts covers all that the user said, and each request fits", 
 					at % 2 ? `[Tool result]: ${"y".repeat(chars)}` : `[User]: ${"§".repeat(chars)}`,
 				);
 				const text = new SummaryText(`<conversation>\n${turns.join("\n\n")}\n</conversation>\n\nSum up.`);
-				expect(text.shrink(maxChars)).toBe(true);
+				expect(text.mayShrinkTo(maxChars)).toBe(true);
+				text.shrink(maxChars);
 				const requests = [text.next];
 				while (text.advance("Brief.")) requests.push(text.next);
 				expect(requests.filter((one) => one.length > maxChars || !one.endsWith("Sum up."))).toEqual([]);
@@ -80,4 +81,27 @@ test("a summary in parts covers all that the user said, and each request fits", 
 			},
 		),
 	);
+});
+
+test.each([
+	["condenses when asked", (request) => "s".repeat(request.length / (request.includes("nothing new") ? 3 : 1.2))],
+	["never writes less", (request) => "s".repeat(request.length)],
+])("a summary in parts ends, with a model that %s", (_name, summarise) => {
+	const text = new SummaryText(`<conversation>\n[User]: ${"§".repeat(400_000)}\n</conversation>\n\nSum up.`);
+	text.shrink(20_000);
+	const requests = [text.next];
+	while (text.advance(summarise(requests.at(-1))) && requests.length < 200) requests.push(text.next);
+	expect(requests.join("").split("§").length - 1).toBe(400_000);
+	expect(requests.length).toBeLessThan(110);
+	expect(Math.max(...requests.map(({ length }) => length))).toBeLessThanOrEqual(20_000);
+});
+
+test("vLLM's 'at least' is no count", () => {
+	const error =
+		"maximum context length is 32768 tokens. Your prompt contains at least 16385 input tokens, for a total of at least 99999 tokens.";
+	expect(limitShownBy({ error, estimated: 40_000, counted: 40_000, largestAnswered: 0 })).toEqual({
+		tokens: 32_768,
+		scale: 1,
+		isStated: true,
+	});
 });

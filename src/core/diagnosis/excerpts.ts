@@ -1,12 +1,22 @@
-// The short conversations that probes carry.
-import { blocksOf, callsOf, isSentReply, type Message, textOf, toolsOf, withBlocks } from "../message.ts";
+// The short conversations that probes carry. Each keeps what providers demand of a history: calls with their results,
+// and the reasoning that came with them.
+import {
+	type Block,
+	blocksOf,
+	callsOf,
+	fillerReply,
+	isSentReply,
+	type Message,
+	type Tool,
+	textOf,
+	toolsOf,
+} from "../message.ts";
+import { isSealed, withoutReasoning } from "../repair/reasoning.ts";
+import type { Request } from "../repair/repair.ts";
 
-const CLIPPED_CHARS = 80;
-
-const said = (text: string): Message => ({ role: "user", content: [{ type: "text", text }], timestamp: 0 });
-const isSystem = ({ role }: Message): boolean => role === "system";
-
+export const said = (text: string): Message => ({ role: "user", content: [{ type: "text", text }], timestamp: 0 });
 export const SHORT_MESSAGE: Message = said("Reply with OK.");
+const NEUTRAL = "Noted.";
 
 /** An image costs about the same whatever its bytes, and is a suspect of its own. */
 export function charsOf(history: readonly Message[]): number {
@@ -14,45 +24,55 @@ export function charsOf(history: readonly Message[]): number {
 		.length;
 }
 
-/** The request's tools, under a system prompt of a few words. */
-export function withTools(history: readonly Message[], messages: readonly Message[], only?: Set<unknown>): Message[] {
-	const toolsAdded = toolsOf(history).filter(({ name }) => !only || only.has(name));
+/** Under a system prompt of a few words. */
+export function withTools(toolsAdded: readonly Tool[], messages: readonly Message[] = [SHORT_MESSAGE]): Message[] {
 	return [{ role: "system", content: "Be brief.", toolsAdded, timestamp: 0 }, ...messages];
 }
 
-export function systemPromptOf(history: readonly Message[]): Message[] {
-	return [...history.filter(isSystem), SHORT_MESSAGE];
+/** Claude binds its thinking to all that came before it, so no excerpt can hold that. */
+export function bindsThinking({ api = "" }: Pick<Request, "api">): boolean {
+	return /^(?:anthropic|bedrock)/.test(api);
 }
 
-/** The last reply and what follows it, which no answered request has held. */
-export function newPartOf(history: readonly Message[]): Message[] {
-	const start = history.findLastIndex(isSentReply);
-	const part = history.slice(Math.max(0, start)).filter((message) => !isSystem(message));
-	const called = new Set(part.flatMap(callsOf).map(({ name }) => name));
-	return withTools(history, start < 0 ? part : [SHORT_MESSAGE, ...part], called);
+/**
+ * The messages at `kept`, whole, in the rounds of calls that they belong to. Everything that the user and the model
+ * said is made neutral. Without `kept` it is the skeleton: every round, with no content.
+ */
+export function excerptOf(request: Pick<Request, "history" | "api">, kept?: ReadonlySet<number>): Message[] {
+	const { history } = request;
+	let round = -1;
+	const rounds = history.map((message, at) => {
+		if (message.role !== "toolResult") round = callsOf(message).length > 0 ? at : -1;
+		return round;
+	});
+	const keptRounds = new Set(rounds.filter((_round, at) => !kept || kept.has(at)));
+	const messages = history.flatMap((message, at): Message[] => {
+		const isUnsent = message.role === "system" || (message.role === "assistant" && !isSentReply(message));
+		if (isUnsent || (rounds[at] !== -1 && !keptRounds.has(Number(rounds[at])))) return [];
+		const content = blocksOf(message).flatMap((block) => neutral(block, message.role, kept?.has(at) ?? false));
+		return [
+			{
+				...message,
+				content: content.length > 0 || message.role === "assistant" ? content : [{ type: "text", text: NEUTRAL }],
+			},
+		];
+	});
+	const called = new Set(messages.flatMap(callsOf).map(({ name }) => name));
+	const tools = toolsOf(history).filter(({ name }, at) => called.has(name) || (at === 0 && called.size > 0));
+	const isSigned = (message: Message): boolean => blocksOf(message).some(isSealed);
+	if (!bindsThinking(request) || !messages.some(isSigned)) return withTools(tools, messages);
+	// Only a turn that is over may lack its thinking.
+	const unsigned = messages.flatMap((message) => (isSigned(message) ? withoutReasoning(message) : message));
+	return withTools(tools, [...unsigned, fillerReply(), SHORT_MESSAGE]);
 }
 
-/** What the user has said since the last reply, without any image. */
-export function promptOf(history: readonly Message[]): Message[] {
-	const prompts = history.slice(history.findLastIndex(isSentReply) + 1).filter(({ role }) => role === "user");
-	return prompts.length > 0 ? [said(prompts.map(textOf).join("\n"))] : [];
-}
-
-/** Every message, call, image and signature, with next to none of the text. */
-export function skeletonOf(history: readonly Message[]): Message[] {
-	const clipped = history
-		.filter((message) => !isSystem(message) && blocksOf(message).length > 0)
-		.map((message) =>
-			withBlocks(message, (block) => {
-				if (block.type === "toolCall") return { ...block, arguments: {} };
-				return block.text ? { ...block, text: block.text.slice(0, CLIPPED_CHARS).toWellFormed() } : block;
-			}),
-		);
-	return withTools(history, clipped);
-}
-
-/** As large as the part, with nothing in it to object to. */
-export function fillerFor(part: readonly Message[]): Message[] {
-	const chars = charsOf(part);
-	return [said(`Reply with OK.${" and so on 17".repeat(Math.ceil(chars / 13))}`)];
+function neutral(block: Block, role: string, isKept: boolean): Block[] {
+	if (block.type === "image") return isKept ? [block] : [];
+	if (block.type === "toolCall") return [isKept ? block : { ...block, arguments: {} }];
+	if (block.type === "thinking") return [isSealed(block) ? block : { ...block, thinking: NEUTRAL }];
+	return [
+		!block.text || (isKept && role === "toolResult")
+			? block
+			: { ...block, text: role === "user" ? textOf(SHORT_MESSAGE) : NEUTRAL },
+	];
 }

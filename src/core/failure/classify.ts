@@ -1,5 +1,5 @@
 import { type ErrorReport, type Evidence, gatherEvidence } from "./evidence.ts";
-import { type Failure, type FailureClass, LONGEST_THROTTLE_MS, passesWithTime } from "./failure.ts";
+import { type Failure, type FailureClass, isAboutAccount, LONGEST_THROTTLE_MS, passesWithTime } from "./failure.ts";
 import { isDocumented, RULES } from "./rules.ts";
 import type { UserPatterns } from "./user-patterns.ts";
 
@@ -12,6 +12,7 @@ type Finding = Pick<Failure, "class" | "rule" | "reason" | "trait">;
 const OPEN_TO_PATTERNS: readonly FailureClass[] = ["auth", "model_unavailable", "invalid_request", "unknown"];
 /** pi's words for a token that it could not refresh. What follows them is the cause. */
 const REFRESH_FAILED = /OAuth refresh failed for \S+(?:\s|$)/;
+const LONG_CONTEXT = /\b(?:long|large|extended|1m) context\b/;
 
 const UNPARSED_CALL = /(?:pars\w+|malformed|invalid) (?:the )?(?:tool|function) (?:call|use)|failed to call a function/;
 const UNPARSED_CALL_NUDGE =
@@ -39,6 +40,14 @@ export function classify(report: ErrorReport, nowMs: number, piReading: PiReadin
 	}
 	if (passesWithTime(finding.class) && (waitMs ?? 0) > LONGEST_THROTTLE_MS) {
 		finding = { class: "quota", rule: "long-wait", reason: "the stated wait is over 15 minutes" };
+	}
+	if (isAboutAccount(finding.class) && waitMs === undefined && LONG_CONTEXT.test(evidence.words)) {
+		finding = {
+			class: "quota",
+			trait: "long_context",
+			rule: "long-context",
+			reason: "the plan does not cover a conversation this long",
+		};
 	}
 	const isRuledOut = passesWithTime(finding.class) || isDocumented(finding) || waitMs !== undefined;
 	const piRetries = !isRuledOut && piReading(report.hostMessage ?? evidence.original, report.provider) === "retry";

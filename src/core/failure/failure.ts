@@ -20,6 +20,10 @@ export type Trait =
 	| "key_rejected"
 	/** The request exceeds a rate budget and not the context window, so any other model may take it. */
 	| "over_budget"
+	/** The limit is on long conversations, so the model is open to every other. */
+	| "long_context"
+	/** We held the request, since it is over a window that we have learned. */
+	| "outgrown"
 	/** The server is loading the model. */
 	| "loading"
 	/** The limit counts requests that are under way, and not their rate. */
@@ -46,6 +50,10 @@ export interface Failure {
 	retryForbidden?: boolean;
 	/** pi alone would retry, and no documented code or stated wait says that it is useless. */
 	doubtful?: boolean;
+	/** The window, where we have measured it. */
+	limit?: { tokens: number; scale: number; isStated: boolean };
+	/** The user has chosen to wait for the stated reset, however far off. */
+	isAwaited?: boolean;
 	/** A control request has failed too, so the request is not at fault. */
 	isOutage?: boolean;
 	/** The reply may be the answer, and stands if nothing better comes. */

@@ -96,6 +96,7 @@ export interface PlanWindow {
 /** The fullest of a subscription's windows. */
 export function fullestWindow(headers: Headers, nowMs: number): PlanWindow | undefined {
 	const windows = Object.entries(headers).flatMap(([name, value]) => {
+		if (name.startsWith("x-quota-snapshot-")) return snapshotIn(value, nowMs);
 		const [, prefix, measure] = name.match(/^(.*)-(utilization|used-percent)$/) ?? [];
 		const reset = ["reset", "reset-at", "reset-after-seconds"].map((end) => headers[`${prefix}-${end}`]).find(Boolean);
 		const resetMs = msUntil(reset, serverNowMs(headers, nowMs));
@@ -123,4 +124,13 @@ export function spentAllowanceResets(headers: Headers): (string | undefined)[] {
 		.map(([, value]) => new URLSearchParams(value))
 		.filter((snapshot) => Number.parseFloat(snapshot.get("rem") ?? "") === 0)
 		.map((snapshot) => snapshot.get("rst") ?? undefined);
+}
+
+/** Copilot's is a query string. `rem` is the percentage left of the allowance `ent`, which is -1 for no limit. */
+function snapshotIn(query: string, nowMs: number): PlanWindow[] {
+	const { ent, rem, rst = "" } = Object.fromEntries(new URLSearchParams(query));
+	const resetAtMs = Date.parse(rst) > nowMs ? Date.parse(rst) : nowMs + 24 * 3_600_000;
+	return ent === "-1" || !Number.isFinite(Number(rem))
+		? []
+		: [{ usedPercent: Math.floor(100 - Number(rem)), resetAtMs }];
 }

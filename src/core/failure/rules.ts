@@ -1,6 +1,6 @@
 import { CODES } from "./codes.ts";
 import type { Evidence } from "./evidence.ts";
-import { type ErrorClass, LONGEST_THROTTLE_MS, type Trait } from "./failure.ts";
+import { type ErrorClass, type Failure, LONGEST_THROTTLE_MS, type Trait } from "./failure.ts";
 import { spentWindowResets } from "./rate-headers.ts";
 import { anyPhraseOf, type Idea } from "./wording.ts";
 
@@ -321,4 +321,10 @@ export const RULES: readonly (Rule & { rank: Rank })[] = RANKS.flatMap(([rank, r
 /** Whether a code or a figure that the provider documents decided the class. */
 export function isDocumented({ rule }: { rule: string }): boolean {
 	return RULES.some(({ name, rank }) => name === rule && rank === "code");
+}
+
+/** A 500 that speaks of no overload may be how the server rejects this request. */
+export function isPlainFault({ class: failureClass, status, rule, nudge }: Failure): boolean {
+	const isExplained = ["overload", "overload-code", "loading", "user-pattern"].includes(rule) || nudge !== undefined;
+	return failureClass === "transient" && status === 500 && !isExplained;
 }

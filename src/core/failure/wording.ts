@@ -74,7 +74,7 @@ export const WORDING = {
 		contextLimit:
 			/(?:context (?:length|window|size|limit|overflow)(?! must)|maximum context|(?:max|maximum) (?:model|seq|sequence) len|\bn ctx\b)/,
 		tooLong:
-			/(?:prompt|input|conversation|request|messages?|payload|body|entity|context|history) (?:\w+ ){0,2}too (?:long|large|big)/,
+			/(?:prompt|input|conversation|request|messages?|payload|body|entity|context|history) (?:(?!took|tak|wait|ran|run|last)\w+ ){0,2}too (?:long|large|big)/,
 		countExceeds:
 			/(?:prompt|input|total|message|requested|content) (?:tokens?|length|size)(?: count)?.{0,60}(?:exceed|longer than|greater than|over the|should be|must be (?:<|less|at most))/,
 		maximumInput: /(?:maximum|max) (?:allowed )?(?:prompt|input) (?:length|tokens?|size)/,

@@ -8,8 +8,6 @@ import { emptyReply, shortfallOf } from "./shortfall.ts";
 export const SAME_CALLS_LIMIT = 10;
 /** Calls that succeed may be polling, so only this many end a run. */
 export const SAME_SUCCESSES_LIMIT = 100;
-/** pi itself makes four attempts at a request that fails, and this with one nudged retry makes as many. */
-const BROKEN_CALLS_LIMIT = 3;
 const CUT_CALLS_LIMIT = 2;
 const IN_PARTS =
 	"Your tool call was cut off again because it is too large, and it did not run. Do it in several small parts.";
@@ -25,7 +23,7 @@ export interface Inspection {
 }
 
 /** A failure, or a reply that reads like an error. Only a control request can show that it is one. */
-export type Finding = Failure | { errorMessage: string };
+export type Objection = Failure | { errorMessage: string };
 
 export const REPETITION: Failure = {
 	class: "loop",
@@ -72,10 +70,8 @@ export const GUARDS = {
 		return typeof written === "string" && endsInRepetition(written) ? REPETITION : undefined;
 	},
 	cutCall({ reply, streak }) {
-		const isTimeout =
-			reply.stopReason === "error" && /time[ -]?out|timed out|\b5[02]4\b/i.test(reply.errorMessage ?? "");
-		const limit = reply.stopReason === "length" ? CUT_CALLS_LIMIT : isTimeout ? BROKEN_CALLS_LIMIT : Number.NaN;
-		if (!(streak.cutCalls >= limit) || callsOf(reply).length === 0) return undefined;
+		if (reply.stopReason !== "length" || streak.cutCalls < CUT_CALLS_LIMIT || callsOf(reply).length === 0)
+			return undefined;
 		return {
 			class: "loop",
 			rule: "cut-call",
@@ -94,30 +90,30 @@ export const GUARDS = {
 				"You keep making the same tool call and getting the same result. Do something else, or say what blocks you.",
 		};
 	},
-} satisfies Record<string, (inspection: Inspection) => Finding | undefined>;
+} satisfies Record<string, (inspection: Inspection) => Objection | undefined>;
 
 export type GuardName = keyof typeof GUARDS;
 
 /** What is wrong with a reply, apart from an error that it reports itself. */
-export function inspect(inspection: Inspection, enabled: Readonly<Record<GuardName, boolean>>): Finding | undefined {
+export function inspect(inspection: Inspection, enabled: Readonly<Record<GuardName, boolean>>): Objection | undefined {
 	if (inspection.reply.stopReason === "aborted") return undefined;
 	for (const [name, guard] of Object.entries(GUARDS)) {
-		const finding = enabled[name as GuardName] ? guard(inspection) : undefined;
-		if (finding) return withDoubt(finding, inspection);
+		const objection = enabled[name as GuardName] ? guard(inspection) : undefined;
+		if (objection) return withDoubt(objection, inspection);
 	}
 	const shortfall = shortfallOf(inspection.reply);
 	return shortfall && withDoubt(shortfall, inspection);
 }
 
 /** A model whose work was a tool call may have nothing to add. */
-function withDoubt(finding: Finding, { reply, streak }: Inspection): Finding {
-	const isSilence = "class" in finding && finding.class === "empty" && reply.stopReason === "stop";
-	return isSilence && streak.hasDelivered ? { ...finding, mayBeMeant: true } : finding;
+function withDoubt(objection: Objection, { reply, streak }: Inspection): Objection {
+	const isSilence = "class" in objection && objection.class === "empty" && reply.stopReason === "stop";
+	return isSilence && streak.hasDelivered ? { ...objection, mayBeMeant: true } : objection;
 }
 
 /** A connection that keeps breaking inside one large call may be a gateway's limit, or may be the network. */
 export function adviceForBrokenCall({ cutCalls }: Pick<CallStreak, "cutCalls">): string | undefined {
-	return cutCalls >= BROKEN_CALLS_LIMIT ? IN_PARTS : undefined;
+	return cutCalls >= CUT_CALLS_LIMIT ? IN_PARTS : undefined;
 }
 
 function endsRun(reply: Message): boolean {

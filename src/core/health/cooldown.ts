@@ -10,7 +10,7 @@ const LONG_COOLDOWN_MS = 2 * 60_000;
 const CLOCK_STEP_MS = 200;
 const PROBE_LEASE_MS = 60_000;
 
-export interface Setback {
+export interface Strike {
 	target: Target;
 	failure: Failure;
 	sentAtMs: number;
@@ -84,9 +84,9 @@ export function mustWaitOut({ stated, cause }: Pick<Cooldown, "stated" | "cause"
 	return stated && passesWithTime(cause);
 }
 
-export function coolDown(health: Health, setback: Setback): Health {
-	const { target, failure, sentAtMs, nowMs, atLeastMs = 0 } = setback;
-	const credential = isAboutAccount(failure.class) ? (setback.credential ?? target.credential) : undefined;
+export function coolDown(health: Health, strike: Strike): Health {
+	const { target, failure, sentAtMs, nowMs, atLeastMs = 0 } = strike;
+	const credential = isAboutAccount(failure.class) ? (strike.credential ?? target.credential) : undefined;
 	const modelKey = isAboutAccount(failure.class) ? keyOf(target) : nameOf(target);
 	const plainKey = failure.trait === "key_rejected" ? accountKeyOf(target) : modelKey;
 	const holder = health.cooldowns[plainKey];

@@ -1,7 +1,7 @@
 import type { PlanWindow } from "../failure/rate-headers.ts";
 import { type Backoff, backoffMs } from "../policy/backoff.ts";
 import { accountKeyOf, type Target } from "../target.ts";
-import { coolDown, cooldownOf, reopen, type Setback } from "./cooldown.ts";
+import { coolDown, cooldownOf, reopen, type Strike } from "./cooldown.ts";
 import { crowdAfterReply, crowdAfterThrottle, limitOf } from "./crowd.ts";
 import { type Success, slowDown, speedUp } from "./learned-pace.ts";
 import { type Health, laneOf, withRow } from "./state.ts";
@@ -9,7 +9,7 @@ import { type Health, laneOf, withRow } from "./state.ts";
 /** A probe that is this late has nobody waiting for it any more. */
 const ABANDONED_PROBE_MS = 60_000;
 
-export interface FailureReport extends Setback {
+export interface FailureReport extends Strike {
 	planWindow?: PlanWindow;
 	/** Whether later requests should avoid the target. */
 	cools: boolean;

@@ -2,6 +2,7 @@
 
 import type { FailureClass } from "../failure/failure.ts";
 import type { PlanWindow } from "../failure/rate-headers.ts";
+import type { Cure } from "../repair/cure.ts";
 import { keyOf, type Target } from "../target.ts";
 
 export interface Cooldown {
@@ -95,6 +96,10 @@ export interface Health {
 	tickets: Table<Ticket>;
 	/** By `accountKeyOf`. */
 	planWindows: Table<PlanWindow & { sinceMs: number }>;
+	/** Those that lose no content, by their id. */
+	cures: Table<Cure>;
+	/** By model and endpoint: a rejection that a session took to the chain. */
+	rejections: Table<{ sinceMs: number; untilMs: number; isDiagnosed: boolean }>;
 }
 
 export const HEALTHY: Health = {
@@ -106,6 +111,8 @@ export const HEALTHY: Health = {
 	outages: {},
 	tickets: {},
 	planWindows: {},
+	cures: {},
+	rejections: {},
 };
 
 /** Whether nothing is known that could hold or steer a request. Then one look serves a whole turn. */

@@ -12,6 +12,8 @@ export interface Tries {
 	last: Failure;
 	/** When it may be asked again; absent once it is out of retries. */
 	readyAtMs?: number;
+	/** It was left although something could still be tried on it. */
+	hasOption?: boolean;
 }
 
 /** The failures since the last good reply, by the target's key. A good reply thus resets every budget. */

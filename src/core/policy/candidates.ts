@@ -14,6 +14,8 @@ export interface Candidate {
 	unusable?: string;
 	/** What makes it unusable is a limit on spending. */
 	isOverBudget?: boolean;
+	/** What makes it unusable is a size that compaction could bring down. */
+	mayFit?: boolean;
 	/** Why it is taken only when nothing else can answer. */
 	drawback?: string;
 	cooldown?: Pick<Cooldown, "cause" | "stated" | "untilMs" | "probeAtMs">;

@@ -1,7 +1,6 @@
 import { type Failure, type FailureClass, passesWithTime } from "../failure/failure.ts";
 import type { Retry, StepAfterFailure } from "../step.ts";
 import { keyOf, nameOf } from "../target.ts";
-import { backoffMs } from "./backoff.ts";
 import type { Burst, Tries } from "./burst.ts";
 import {
 	alternatives,
@@ -11,17 +10,34 @@ import {
 	firstHealthy,
 	isActive,
 	labelOf,
+	ruledOut,
 	skips,
 	switchTo,
 	triesOf,
 } from "./candidates.ts";
-import { isLoading, longestQuotaWaitMs, type RetryCase, retryDelayMs, timeLeftMs, whyNoRetry } from "./retry-delay.ts";
+import { bestOption, type Option } from "./options.ts";
+import {
+	isLoading,
+	isPiStillTrying,
+	longestQuotaWaitMs,
+	type RetryCase,
+	retryDelayMs,
+	timeLeftMs,
+	whyNoRetry,
+} from "./retry-delay.ts";
 
-export interface Situation extends Field {
-	/** From 0 up to 1. */
-	random: number;
+/** What is open for a failure, apart from waiting and leaving. */
+export interface Prospects {
 	/** Whether pi can still compact for an overflow. */
 	mayCompact: boolean;
+	options?: readonly Option[];
+	/** The target has been left over a rejection before, so this time it gets its chance. */
+	isSecondRejection?: boolean;
+}
+
+export interface Situation extends Field, Prospects {
+	/** From 0 up to 1. */
+	random: number;
 	/** The active target's provider has answered in this session. */
 	hasAnswered: boolean;
 	/** The active target has failed so many of its recent requests that a retry is not worth the wait. */
@@ -32,6 +48,8 @@ export interface Situation extends Field {
 
 export interface Verdict {
 	step: StepAfterFailure;
+	/** Present if the step takes it. The failure then uses up no retry. */
+	option?: Option;
 	burst: Burst;
 	/** Whose fault the failure is taken to be. Only a target's own fault is held against it beyond this prompt. */
 	blame: "target" | "request" | "network";
@@ -54,19 +72,71 @@ export function decide(failure: Failure, before: Situation): Verdict {
 	const others = Object.entries(before.burst).flatMap(([other, { last }]) => (other === key ? [] : last));
 	const isOffline = others.length > 0 && [failure, ...others].every(({ trait }) => trait === "unreachable");
 	const retryCase = retryCaseOf(failure, before);
-	const tries = triesAfter(retryCase, before, isOffline);
+	const option = bestOption(before.options ?? [], retryCase);
+	const tries = { ...triesAfter(retryCase, before, isOffline), hasOption: option && !option.isLongShot };
 	const situation = {
 		...before,
 		burst: { ...before.burst, [key]: tries },
 		candidates: rankForOverflow(failure, before),
 	};
 	const healthy = firstHealthy(alternatives(situation), situation.burst);
+	const hasAlternative = healthy !== undefined;
+	if (option && isBest(option, retryCase, situation, healthy)) {
+		const { delayMs = 0, description: reason, name: repair } = option;
+		const { retry } = retryCase;
+		const step: Retry = {
+			action: "retry",
+			atMs: before.nowMs + delayMs,
+			retry,
+			maxRetries: retry,
+			nudge: false,
+			reason,
+			repair,
+		};
+		return { step, option, burst: before.burst, blame: "request", hasAlternative };
+	}
+	const isTargets = TARGET_FAULTS.includes(failure.class) && failure.trait !== "long_context";
 	return {
 		step: choose(retryCase, situation, isOffline ? undefined : tries, healthy),
 		burst: situation.burst,
-		blame: isOffline ? "network" : TARGET_FAULTS.includes(failure.class) ? "target" : "request",
-		hasAlternative: healthy !== undefined,
+		blame: isOffline ? "network" : isTargets ? "target" : "request",
+		hasAlternative,
 	};
+}
+
+/** The order is: a change that loses nothing; a healthy fallback; waiting for another model; the smallest loss. */
+function isBest(
+	{ kind, loss, isProven }: Option,
+	retryCase: RetryCase,
+	situation: Situation,
+	healthy: Candidate | undefined,
+): boolean {
+	const { failure, limits } = retryCase;
+	const isLooking = kind === "resend" || kind === "diagnose";
+	if (loss === "none" && !isLooking) return true;
+	if (loss !== "content" && (isProven || situation.isSecondRejection)) return true;
+	if (failure.trait === "outgrown" || !mayLeave(retryCase)) return true;
+	if (isLooking && isForPi(retryCase, situation)) return false;
+	if (healthy) return healthy.drawback !== undefined;
+	const next = isLooking
+		? undefined
+		: firstToReopen(
+				situation,
+				alternatives(situation).filter(({ drawback }) => !drawback),
+			);
+	return !next || (loss === "quality" && next.atMs - situation.nowMs > limits.patienceMs);
+}
+
+function isForPi({ failure, retry }: RetryCase, { mayCompact }: Situation): boolean {
+	return failure.class === "context_overflow" && mayCompact && retry === 1;
+}
+
+function isRefusal({ failure, limits }: RetryCase): boolean {
+	return failure.class === "content_policy" && !limits.leavesOnRefusal && !failure.isOutage;
+}
+
+function mayLeave(retryCase: RetryCase): boolean {
+	return !isRefusal(retryCase) && retryCase.failure.class !== "truncated";
 }
 
 /** When the user's time for trying ends, counted from the first failure. */
@@ -75,7 +145,10 @@ export function deadlineMs({ burst, limits, nowMs }: Pick<Field, "burst" | "limi
 	return Math.min(nowMs, ...Object.values(burst).map(({ firstAtMs }) => firstAtMs)) + limits.keepTryingMs;
 }
 
-function retryCaseOf(failure: Failure, situation: Situation): RetryCase {
+export function retryCaseOf(
+	failure: Failure,
+	situation: Pick<Situation, "burst" | "active" | "nowMs" | "hasAnswered" | "expectedSpellMs" | "random" | "limits">,
+): RetryCase {
 	const { burst, active, nowMs, hasAnswered, expectedSpellMs, random, limits } = situation;
 	const { failures = {}, firstAtMs = nowMs, delayedMs = 0 }: Partial<Tries> = burst[keyOf(active)] ?? {};
 	const endMs = deadlineMs(situation);
@@ -114,30 +187,40 @@ function choose(
 	tries: Tries | undefined,
 	healthy: Candidate | undefined,
 ): StepAfterFailure {
-	const { failure, retry, limits, random } = retryCase;
-	const { nowMs } = situation;
-	if (failure.class === "context_overflow" && situation.mayCompact && retry === 1) {
+	const { nowMs, candidates, burst } = situation;
+	if (isForPi(retryCase, situation)) {
 		return { action: "hand_over", to: "compaction", reason: "pi compacts the conversation and tries again" };
 	}
-	if (tries?.readyAtMs !== undefined && isWorthStaying(retryCase, situation, tries, healthy)) {
+	if (
+		tries?.readyAtMs !== undefined &&
+		(!mayLeave(retryCase) || isWorthStaying(retryCase, situation, tries, healthy))
+	) {
 		return retryStep(retryCase, tries.readyAtMs, "this model is worth another try", nowMs);
 	}
-	const isRefusal = failure.class === "content_policy" && !limits.leavesOnRefusal && !failure.isOutage;
-	const mayLeave = !isRefusal && failure.class !== "truncated";
-	const next = healthy ? { candidate: healthy, atMs: nowMs } : firstToReopen(situation);
-	if (mayLeave && next) {
+	const reason = isRefusal(retryCase) ? "a refusal is not retried or taken to another model" : whyNoRetry(retryCase);
+	if (!mayLeave(retryCase)) return { action: "stop", skipped: [], reason };
+	const open = alternatives(situation);
+	const contenders = candidates.filter((one) => isActive(one, situation) || open.includes(one));
+	if (contenders.length === open.length) contenders.push({ target: situation.active, contextWindow: 0 });
+	const next = healthy ? { candidate: healthy, atMs: nowMs } : firstToReopen(situation, contenders);
+	if (next) {
 		if (isActive(next.candidate, situation))
 			return retryStep(retryCase, next.atMs, "no other model is ready sooner", nowMs);
-		const reason = healthy ? "it is the next that is ready" : "it is the first to reopen";
-		return switchTo(next.candidate, next.atMs, reason, skips(situation, next.candidate));
+		const why = healthy ? "it is the next that is ready" : "it is the first to reopen";
+		return switchTo(next.candidate, next.atMs, why, skips(situation, next.candidate));
 	}
-	if (failure.doubtful && !failure.isOutage && !failure.retryForbidden && retry <= limits.piRetries) {
-		const atMs = nowMs + backoffMs(limits.piBackoff, retry, random);
-		const reason = "pi alone would retry it";
-		return { action: "retry", atMs, retry, maxRetries: limits.piRetries, nudge: false, reason };
-	}
-	const reason = isRefusal ? "a refusal is not retried or taken to another model" : whyNoRetry(retryCase);
-	if (!mayLeave) return { action: "stop", skipped: [], reason };
+	const others = candidates.filter((one) => !isActive(one, situation));
+	const curable = others.find((one) => !one.unusable && triesOf(one, burst)?.hasOption);
+	if (curable) return switchTo(curable, nowMs, "it may yet be repaired");
+	const small = others.find(
+		(one) =>
+			one.mayFit &&
+			!one.cooldown?.stated &&
+			!triesOf(one, burst) &&
+			!ruledOut({ ...one, unusable: undefined }, situation),
+	);
+	if (small)
+		return switchTo({ ...small, drawback: "has to compact the conversation" }, nowMs, "it is the only one left");
 	const resets = situation.candidates.flatMap((one) =>
 		one.cooldown?.stated && !one.unusable && !isActive(one, situation)
 			? { model: labelOf(one.target), atMs: one.cooldown.untilMs }
@@ -154,9 +237,14 @@ function choose(
 function retryStep(retryCase: RetryCase, atMs: number, reason: string, nowMs: number): Retry {
 	const { failure, retry, limits } = retryCase;
 	const isGraceOnly = failure.class === "quota" && limits.quotaMaxWaitMs === 0;
-	const maxRetries = isGraceOnly ? retry : Math.max(retry, limits.maxRetries[failure.class]);
-	// One empty or broken reply is mostly chance, and needs no word.
-	const nudge = failure.nudge !== undefined && (!["empty", "transient"].includes(failure.class) || retry > 1);
+	const budget = failure.doubtful ? limits.piRetries : isGraceOnly ? 0 : limits.maxRetries[failure.class];
+	const maxRetries = Math.max(retry, budget);
+	// One empty reply is mostly chance, and so are the errors that pi alone would sit out.
+	const isChance =
+		failure.class === "transient"
+			? retry === 1 || isPiStillTrying(retryCase)
+			: failure.class === "empty" && retry === 1;
+	const nudge = failure.nudge !== undefined && !isChance;
 	const leftMs = timeLeftMs(retryCase);
 	const deadline = leftMs === undefined ? {} : { deadlineMs: nowMs + leftMs };
 	return { action: "retry", atMs, retry, maxRetries, nudge, reason, ...deadline };
@@ -171,6 +259,7 @@ function isWorthStaying(
 ): boolean {
 	const { failure, retry, limits } = retryCase;
 	if (failure.trait === "slow") return false;
+	if (failure.isAwaited || (situation.isSecondRejection && isPiStillTrying(retryCase))) return true;
 	switch (failure.class) {
 		case "rate_limit":
 			return tries.delayedMs <= limits.patienceMs;
@@ -199,11 +288,11 @@ function rankForOverflow(failure: Failure, situation: Situation): readonly Candi
 	);
 }
 
-function firstToReopen(situation: Situation): { candidate: Candidate; atMs: number } | undefined {
-	const { active, candidates, burst, nowMs } = situation;
-	const others = alternatives(situation);
-	const contenders = candidates.filter((candidate) => isActive(candidate, situation) || others.includes(candidate));
-	if (contenders.length === others.length) contenders.push({ target: active, contextWindow: 0 });
+function firstToReopen(
+	situation: Situation,
+	contenders: readonly Candidate[],
+): { candidate: Candidate; atMs: number } | undefined {
+	const { burst, nowMs } = situation;
 	const options = contenders.flatMap((candidate) => {
 		const atMs = isActive(candidate, situation)
 			? triesOf(candidate, burst)?.readyAtMs
@@ -211,7 +300,7 @@ function firstToReopen(situation: Situation): { candidate: Candidate; atMs: numb
 		return atMs === undefined ? [] : [{ candidate, atMs: Math.max(nowMs, atMs) }];
 	});
 	// A cooldown that we guessed steers, but keeps no target from its turn once the others have failed.
-	const unasked = others.find((other) => other.cooldown?.stated === false && !triesOf(other, burst));
+	const unasked = contenders.find((other) => other.cooldown?.stated === false && !triesOf(other, burst));
 	if (unasked) return { candidate: unasked, atMs: nowMs };
 	const endMs = deadlineMs(situation) ?? Number.POSITIVE_INFINITY;
 	return earliest(

@@ -10,6 +10,7 @@ const QUOTA_POLL: Backoff = { baseMs: 60_000, capMs: 10 * 60_000, share: 0.4, do
 const LONGEST_DISGUISED_OUTAGE_MS = 10 * 60_000;
 /** However short the user has made pi's backoff. */
 const FEWEST_OUTAGE_RETRIES = 6;
+const MAX_NUDGED_RETRIES = 4;
 const TIMED_CLASSES: readonly FailureClass[] = ["rate_limit", "transient", "quota", "stalled", "empty", "unknown"];
 
 export interface RetryCase {
@@ -50,6 +51,19 @@ function piPatienceMs({ piBackoff, piRetries }: Limits, retries = piRetries): nu
 	return Array.from({ length: retries }, (_, earlier) => backoffMs(piBackoff, earlier + 1)).reduce((a, b) => a + b, 0);
 }
 
+/** Whether pi alone, had it met the same failures, would have a try left. */
+export function isPiStillTrying({ retry, delayedMs, limits }: RetryCase): boolean {
+	return retry <= limits.piRetries || delayedMs < piPatienceMs(limits);
+}
+
+/** The delay that keeps to pi's own times. */
+function piDelayMs({ retry, delayedMs, limits }: RetryCase): number {
+	return Math.min(
+		limits.piBackoff.capMs,
+		Math.max(backoffMs(limits.piBackoff, retry), piPatienceMs(limits, retry) - delayedMs),
+	);
+}
+
 /** How much longer time, in place of a count, allows retries; nothing where the count decides. */
 export function timeLeftMs(retryCase: RetryCase): number | undefined {
 	const { failure, retry, failedMs, leftMs, hasAnswered, limits } = retryCase;
@@ -67,18 +81,23 @@ export function timeLeftMs(retryCase: RetryCase): number | undefined {
 }
 
 export function retryDelayMs(retryCase: RetryCase): number | undefined {
-	const { failure, retry, delayedMs, limits } = retryCase;
+	const { failure, retry, limits } = retryCase;
 	if (failure.retryForbidden) return undefined;
+	if (failure.isAwaited) return failure.waitMs;
+	const isOwed = failure.doubtful && retry <= limits.piRetries;
+	const ownMs = ownDelayMs(retryCase);
+	if (!isOwed || (ownMs === undefined && timeLeftMs(retryCase) !== undefined)) return ownMs;
+	return timeLeftMs(retryCase) === undefined ? piDelayMs(retryCase) : Math.min(piDelayMs(retryCase), Number(ownMs));
+}
+
+function ownDelayMs(retryCase: RetryCase): number | undefined {
+	const { failure, retry, delayedMs, limits } = retryCase;
 	const delayMs = failure.waitMs ?? guessedDelayMs(retryCase);
 	const leftMs = timeLeftMs(retryCase);
 	// The last try comes at the limit, but a stated wait cannot be cut short.
 	if (leftMs !== undefined) return leftMs > (failure.waitMs ?? 0) ? Math.min(delayMs, leftMs) : undefined;
-	if (isDisguisedOutage(retryCase)) {
-		// The provider has never answered. The control has taken the place of the first retry, and not of its wait.
-		if (!failure.doubtful) return retry === 1 ? delayMs : undefined;
-		return retry < limits.piRetries ? piPatienceMs(limits, retry + 1) - delayedMs : undefined;
-	}
 	if (retry > limits.maxRetries[failure.class]) return undefined;
+	if (failure.class === "transient" && failure.nudge && retry > limits.piRetries + MAX_NUDGED_RETRIES) return undefined;
 	if (failure.class !== "quota") return delayMs;
 	return failure.waitMs && failure.waitMs <= longestQuotaWaitMs(limits, retry, delayedMs) ? failure.waitMs : undefined;
 }
@@ -88,7 +107,10 @@ export function longestQuotaWaitMs(limits: Limits, failures = 0, delayedMs = 0):
 	return Math.max(limits.quotaMaxWaitMs - delayedMs, failures <= 1 ? limits.quotaGraceMs : 0);
 }
 
-function guessedDelayMs({ failure, retry, failedMs, expectedSpellMs, random, limits }: RetryCase): number {
+function guessedDelayMs(retryCase: RetryCase): number {
+	const { failure, retry, failedMs, expectedSpellMs, random, limits } = retryCase;
+	// Each such attempt is a long reply that is paid for, so there are no more of them than pi would make.
+	if (failure.class === "transient" && failure.nudge && limits.piRetries > 0) return piDelayMs(retryCase);
 	// The first retry is as quick as ever, since this may be a mere blip.
 	if (failure.class === "transient" && !failure.trait && retry === 2 && expectedSpellMs) {
 		const backoff = limits.transientBackoff;

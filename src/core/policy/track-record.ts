@@ -19,12 +19,25 @@ export class TrackRecord {
 	readonly #failed = new Map<string, boolean[]>();
 	readonly #spells = new Map<string, Spell>();
 
+	readonly #erratic = new Set<string>();
+
+	/** The target has answered the very request that it rejected, as a pool with a bad member does. */
+	noteChance(target: Target): void {
+		this.#erratic.add(keyOf(target));
+	}
+
+	isErratic(target: Target): boolean {
+		return this.#erratic.has(keyOf(target));
+	}
+
 	add(target: Target, failed: boolean): void {
 		this.#failed.set(keyOf(target), [...(this.#failed.get(keyOf(target)) ?? []), failed].slice(-RECENT_REQUESTS));
 	}
 
-	isFlaky(target: Target): boolean {
-		return (this.#failed.get(keyOf(target)) ?? []).filter(Boolean).length >= FLAKY_FAILURES;
+	/** `next` is a first attempt that is not added yet. */
+	isFlaky(target: Target, ...next: boolean[]): boolean {
+		const recent = [...(this.#failed.get(keyOf(target)) ?? []), ...next].slice(-RECENT_REQUESTS);
+		return recent.filter(Boolean).length >= FLAKY_FAILURES;
 	}
 
 	/** Notes how long the latest request was turned away for, or with nothing that it was not. */
@@ -47,5 +60,6 @@ export class TrackRecord {
 	forget(target: Target): void {
 		this.#spells.delete(keyOf(target));
 		this.#failed.delete(keyOf(target));
+		this.#erratic.delete(keyOf(target));
 	}
 }

@@ -6,6 +6,7 @@ import type { Repair, Suspect } from "./repair.ts";
 const NOTICE =
 	"[This result is withheld, because the provider rejects any request that contains it. The call did run. " +
 	"Go on without it, or tell the user.]";
+const WITHHELD = { withheld: "The provider rejects any request with these arguments. The call did run." };
 
 /** The text is known by its length and fingerprint, since ids change and the model may read it again. */
 interface Blocked {
@@ -24,21 +25,21 @@ const leadOf = (result: Message): string => blocksOf(result).find(({ type }) => 
 export const BLOCKED_TEXT: Repair<Blocked> = {
 	name: "blocked-text",
 	scope: "provider",
-	evidence: () => false,
-	propose: () => undefined,
+	loss: () => "content",
+	// A filter may count how often it is shown the text. A server's own fault is no filter.
+	termMs: (status = 400) => (status < 500 ? Number.POSITIVE_INFINITY : undefined),
 	suspects({ history }) {
-		const calls = history.filter(isSentReply).flatMap(callsOf);
-		const tools = new Map(calls.map(({ id, name }) => [id, name]));
-		const suspect = (part: Blocked["part"], text: string, tool: string | undefined): Suspect => ({
-			change: { repair: "blocked-text", edit: { part, tool, chars: text.length, print: fingerprint(text) } },
-			isInHistory: true,
+		const tools = new Map(history.flatMap(callsOf).map(({ id, name }) => [id, name]));
+		return history.flatMap((message, at) => {
+			const suspect = (part: Blocked["part"], text: string, tool: string | undefined): Suspect[] => {
+				const edit = { part, tool, chars: text.length, print: fingerprint(text) };
+				const isInnocent = ["", "{}", NOTICE, JSON.stringify(WITHHELD)].includes(text);
+				return isInnocent ? [] : [{ change: { repair: "blocked-text", edit }, part: "content", at }];
+			};
+			if (message.role === "toolResult") return suspect("result", leadOf(message), tools.get(message.toolCallId));
+			const calls = isSentReply(message) ? callsOf(message) : [];
+			return calls.flatMap((call) => suspect("arguments", JSON.stringify(call.arguments), call.name));
 		});
-		return [
-			...history
-				.filter(({ role }) => role === "toolResult")
-				.map((result) => suspect("result", leadOf(result), tools.get(result.toolCallId))),
-			...calls.map((call) => suspect("arguments", JSON.stringify(call.arguments), call.name)),
-		];
 	},
 	describe: ({ part, tool = "a tool" }) =>
 		part === "result"
@@ -51,7 +52,7 @@ export const BLOCKED_TEXT: Repair<Blocked> = {
 					block.type === "toolCall" && matches(JSON.stringify(block.arguments), blocked)
 						? {
 								...block,
-								arguments: { withheld: "The provider rejects any request with these arguments. The call did run." },
+								arguments: WITHHELD,
 							}
 						: block,
 				);

@@ -1,4 +1,4 @@
-import { type Change, type Effort, isPayload, type Payload, type Repair, type Trials, without } from "./repair.ts";
+import { type Change, type Effort, isPayload, type Payload, type Repair, type Trial, without } from "./repair.ts";
 
 const LEVELS: readonly Effort[] = ["minimal", "low", "medium", "high", "xhigh", "max"];
 const MAX_LEVELS_TRIED = 3;
@@ -15,6 +15,8 @@ interface EffortEdit {
 	from: Effort;
 	to?: Effort;
 	refused?: Effort[];
+	/** The one that carried the effort, if only one did. */
+	field?: string;
 }
 
 /** Gives the payload itself if it says nothing about thinking. */
@@ -27,6 +29,11 @@ function withoutEffort(payload: Payload): Payload {
 	return sections.length > 0 ? { ...own, ...Object.fromEntries(sections) } : own;
 }
 
+function soleFieldOf(payload: Payload): string | undefined {
+	const fields = EFFORT_FIELDS.filter((field) => payload[field] !== undefined);
+	return fields.length === 1 ? fields[0] : undefined;
+}
+
 /** Of two that are as near, the cheaper comes first. Whoever has turned thinking off gets a little at most. */
 function nearest(from: Effort): Effort[] {
 	if (from === "off") return ["minimal", "low"];
@@ -37,6 +44,7 @@ function nearest(from: Effort): Effort[] {
 export const EFFORT: Repair<EffortEdit> = {
 	name: "effort",
 	scope: "model",
+	loss: () => "quality",
 	evidence: ({ words, status = 400 }) => status < 500 && NAMED.test(words),
 	propose({ words, payload, effort: from = "off" }, tried) {
 		if (tried ? !tried.to : withoutEffort(payload) === payload) return undefined;
@@ -46,19 +54,32 @@ export const EFFORT: Repair<EffortEdit> = {
 		const isAboutValue = says(from) || /value|mandatory|disabled|\bnone\b/.test(words);
 		const guesses = isAboutValue && refused.length < MAX_LEVELS_TRIED ? LEVELS : [];
 		const open = listed.length > 0 ? listed : guesses;
-		return { from, to: nearest(from).find((level) => open.includes(level) && !refused.includes(level)), refused };
+		return {
+			from,
+			to: nearest(from).find((level) => open.includes(level) && !refused.includes(level)),
+			refused,
+			field: soleFieldOf(payload),
+		};
 	},
 	suspects({ payload, effort: from = "off" }) {
-		const change = (to?: Effort): Change => ({ repair: "effort", edit: { from, to } });
-		function* soften(): Trials<Change[]> {
-			for (const level of nearest(from).slice(0, MAX_LEVELS_TRIED)) if (yield [change(level)]) return [change(level)];
-			return [change()];
+		const change = (to?: Effort): Change => ({
+			repair: "effort",
+			edit: to ? { from, to } : { from, field: soleFieldOf(payload) },
+		});
+		async function soften(isAnswered: Trial): Promise<Change | undefined> {
+			for (const level of nearest(from).slice(0, MAX_LEVELS_TRIED))
+				if (await isAnswered([change(level)])) return change(level);
+			return undefined;
 		}
-		return withoutEffort(payload) === payload ? [] : [{ change: change(), soften }];
+		// Where thinking cannot be turned off, no effort at all means a high one.
+		const sparing: [Change?] = LEVELS.indexOf(from) > LEVELS.indexOf("low") ? [change("low")] : [];
+		return withoutEffort(payload) === payload ? [] : [{ change: change(), part: "parameter", sparing, soften }];
 	},
 	describe: ({ from, to }) => (to ? `asked for ${to} effort in place of ${from}` : "left the effort to the model"),
-	advise: ({ from, to }) =>
-		to ? `"thinkingLevelMap": { "${from}": "${to}" } in models.json` : '"reasoning": false in models.json',
+	advise({ from, to, field }) {
+		if (to) return `"thinkingLevelMap": { "${from}": "${to}" } in models.json`;
+		return field === "reasoning_effort" ? '"compat": { "supportsReasoningEffort": false } in models.json' : undefined;
+	},
 	editEffort: (effort, { from, to }) => (effort === from ? (to ?? "off") : effort),
-	editPayload: (payload, { from, to }, effort = "off") => (effort === from && !to ? withoutEffort(payload) : payload),
+	editPayload: (payload, { from, to }, { effort }) => (effort === from && !to ? withoutEffort(payload) : payload),
 };

@@ -1,6 +1,6 @@
 import { fingerprint } from "../failure/redact.ts";
 import { type Block, blocksOf, isSentReply, type Message } from "../message.ts";
-import { type Change, namedPart, numbersIn, type Rejection, type Repair, type Trials, wireText } from "./repair.ts";
+import { namedPart, numbersIn, type Rejection, type Repair, type Suspect, wireText } from "./repair.ts";
 
 const TOO_MANY = [
 	/too (?:many (?:\w+ )?images|much media)|(?:image count|number of (?:\w+ )?images)|图[像片].{0,8}(?:过多|数量)/,
@@ -29,9 +29,11 @@ const BASE64_STARTS: Record<string, string> = {
 };
 
 const isImage = ({ type }: Block): boolean => type === "image";
-const imagesIn = (history: readonly Message[]): Block[] => history.flatMap(blocksOf).filter(isImage);
+export const imagesIn = (history: readonly Message[]): Block[] => history.flatMap(blocksOf).filter(isImage);
 const bytesOf = (images: Block[]): number => images.reduce((sum, { data = "" }) => sum + data.length, 0);
 const isTooMany = ({ words }: Rejection): boolean => TOO_MANY.some((pattern) => pattern.test(words));
+const isTooBig = ({ status, words }: Rejection): boolean =>
+	(status === 413 || TOO_BIG.test(words)) && !/\btokens?\b/.test(words);
 /** Hashing every image whole would cost each later request too much. */
 const idOf = ({ data = "" }: Block): string =>
 	fingerprint(
@@ -59,6 +61,7 @@ function replaceImages(
 export const IMAGE_COUNT: Repair<{ max: number }> = {
 	name: "too-many-images",
 	scope: "model",
+	loss: () => "content",
 	evidence: (rejection) => isTooMany(rejection) || NO_IMAGES.test(rejection.words),
 	propose(rejection, tried) {
 		const sent = Math.min(imagesIn(rejection.history).length, tried?.max ?? Number.POSITIVE_INFINITY);
@@ -82,7 +85,8 @@ export const IMAGE_COUNT: Repair<{ max: number }> = {
 export const IMAGE_BYTES: Repair<{ maxBytes: number }> = {
 	name: "request-too-large",
 	scope: "provider",
-	evidence: ({ status, words }) => (status === 413 || TOO_BIG.test(words)) && !/\btokens?\b/.test(words),
+	loss: () => "content",
+	evidence: isTooBig,
 	propose({ history, payload }, tried) {
 		const images = imagesIn(tried ? withinBytes(history, tried) : history);
 		if (images.length === 0 || bytesOf(images) < SMALLEST_GUILTY_SHARE * wireText(payload).length) return undefined;
@@ -120,7 +124,8 @@ function suspects(history: readonly Message[]): string[][] {
 export const BAD_IMAGE: Repair<{ named: string[]; guessed: string[]; guesses: number }> = {
 	name: "unreadable-image",
 	scope: "provider",
-	evidence: (rejection) => isUnreadable(rejection) || IMAGE_BYTES.evidence(rejection),
+	loss: () => "content",
+	evidence: (rejection) => isUnreadable(rejection) || isTooBig(rejection),
 	propose(rejection, { named, guesses } = { named: [], guessed: [], guesses: 0 }) {
 		const images = imagesIn(rejection.history);
 		const part = namedPart(rejection);
@@ -132,21 +137,13 @@ export const BAD_IMAGE: Repair<{ named: string[]; guessed: string[]; guesses: nu
 		const guessed = isUnreadable(rejection) || isSoleBulk ? suspects(rejection.history)[guesses] : undefined;
 		return guessed && { named, guessed, guesses: guesses + 1 };
 	},
-	suspects({ history }) {
-		const ids = imagesIn(history).map(idOf);
-		const leaveOut = (named: string[]): Change[] => [
-			{ repair: "unreadable-image", edit: { named, guessed: [], guesses: 0 } },
-		];
-		return [...new Set(ids)].map((id) => {
-			// The older ones are left out already. One that is answered alone was only one too many.
-			const later = ids.slice(ids.indexOf(id) + 1).filter((other) => other !== id);
-			function* soften(): Trials<Change[]> {
-				if (later.length === 0 || !(yield leaveOut(later))) return leaveOut([id]);
-				return (yield []) ? [] : [{ repair: "too-many-images", edit: { max: later.length } }];
-			}
-			return { change: leaveOut([id])[0] as Change, isInHistory: true, soften };
-		});
-	},
+	suspects: ({ history }) =>
+		history.flatMap((message, at) =>
+			imagesIn([message]).map((image): Suspect => {
+				const edit = { named: [idOf(image)], guessed: [], guesses: 0 };
+				return { change: { repair: "unreadable-image", edit }, part: "content", at };
+			}),
+		),
 	describe: ({ named, guessed }) =>
 		named.length + guessed.length > 1 ? "left out images that were refused" : "left out an image that was refused",
 	editHistory: (history, { named, guessed }) =>

@@ -1,11 +1,12 @@
 import {
 	type Change,
+	type InputSize,
 	isPayload,
 	numbersIn,
 	type Payload,
 	type Rejection,
 	type Repair,
-	type Trials,
+	type Trial,
 	without,
 } from "./repair.ts";
 
@@ -14,23 +15,22 @@ const USUAL_CAPS = [2048, 4096, 8192, 16_384, 32_000, 64_000, 128_000];
 const MARGIN = 0.98;
 /** Each reply takes some of the credit that is left. */
 const CREDIT_MARGIN = 0.8;
-/** Credit may be topped up, and a lower cap must not outlive the need for it. */
-const CREDIT_CURE_MS = 3_600_000;
-/** Low, so that text added since the rejection is not underrated. */
-const CHARS_PER_TOKEN = 2.5;
+/** A reply gets at least this much of a window. With less, room is made instead. */
+const LEAST_REPLY = { share: 1 / 8, tokens: 4096 };
+/** Real tokens for each of pi's estimate. It is high, so that text which nobody has counted is not underrated. */
+const USUAL_SCALE = 1.5;
 
 export const CAP_FIELDS = ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxTokens", "maxOutputTokens"];
 const CAP_NAME =
 	/max(?:imum)? (?:(?:allowed|number of) )*(?:completion |output |new )?tokens|(?:output|completion) (?:tokens?|cap|limit)|in the (?:output|completion)|, output \d/;
 export const WINDOW =
 	/(?:context (?:length|window|size)|max model len|max total tokens|\(tpm\):? limit)[^\d.]{0,24}?(\d[\d,]{3,})|(?:\+ \d+|tokens) (?:>|must be <=) (\d{4,})/;
+/** vLLM stops counting at the limit, so such a figure is no count. */
+export const LOWER_BOUND = /\bat least \d[\d,]* (?:input )?tokens/g;
+const TINY_CAP = /(?:at most|maximum(?: of| is)?|or equal to|<=) (\d{1,3})\b(?![,.]\d)/;
 const AFFORDABLE = /only afford (\d+)/;
 
-type CapEdit =
-	| { maxTokens: number; isCredit?: true }
-	| { isLeftOut: true }
-	/** The input was `inputTokens` when the payload had `payloadChars`. */
-	| { windowTokens: number; inputTokens: number; payloadChars: number };
+type CapEdit = { maxTokens: number; isCredit?: true } | { isLeftOut: true } | { windowTokens: number; scale?: number };
 
 /** Google and Bedrock keep the cap in a section of its own. */
 function capOf(payload: Payload): { section?: string; field: string; tokens: number } | undefined {
@@ -42,28 +42,25 @@ function capOf(payload: Payload): { section?: string; field: string; tokens: num
 	return undefined;
 }
 
-/** An image costs about the same whatever its bytes. */
-function charsOf(payload: Payload): number {
-	const isEncoded = (value: unknown): boolean =>
-		value instanceof Uint8Array ||
-		(typeof value === "string" && value.length > 4000 && !/\s/.test(value.slice(0, 4000)));
-	return JSON.stringify(payload, (_key, value) => (isEncoded(value) ? "-".repeat(4000) : value)).length;
+/** One over the least, since Anthropic wants the cap above the smallest thinking budget. */
+function leastTokens(windowTokens = 0): number {
+	return Math.max(
+		SMALLEST_USEFUL_TOKENS + 1,
+		Math.min(LEAST_REPLY.tokens, Math.floor(LEAST_REPLY.share * windowTokens)),
+	);
 }
 
-function allowedTokens(edit: Exclude<CapEdit, { isLeftOut: true }>, payload: Payload): number {
-	if ("maxTokens" in edit) return edit.maxTokens;
-	const { windowTokens, inputTokens, payloadChars } = edit;
-	const chars = charsOf(payload);
-	const nowTokens = Math.max(
-		(inputTokens * chars) / payloadChars,
-		inputTokens + (chars - payloadChars) / CHARS_PER_TOKEN,
-	);
-	return Math.floor((windowTokens - nowTokens) * MARGIN) - 64;
+function allowedTokens(edit: Exclude<CapEdit, { isLeftOut: true }>, size: () => InputSize): number {
+	if ("maxTokens" in edit) return Math.max(leastTokens(), edit.maxTokens);
+	const { windowTokens, scale = USUAL_SCALE } = edit;
+	const { counted, uncounted } = size();
+	return Math.max(leastTokens(windowTokens), Math.floor((windowTokens - counted - uncounted * scale) * MARGIN) - 64);
 }
 
 function editFor(
-	{ text, words, payload }: Rejection,
+	{ text, words, size }: Rejection,
 	capTokens: number,
+	tried: CapEdit | undefined,
 ): Exclude<CapEdit, { isLeftOut: true }> | undefined {
 	const affordable = words.match(AFFORDABLE)?.[1];
 	if (affordable) {
@@ -72,19 +69,20 @@ function editFor(
 	}
 	const numbers = numbersIn(text).filter((number) => number >= 600 && number !== capTokens);
 	const windowTokens = Number(words.match(WINDOW)?.slice(1).find(Boolean)?.replaceAll(",", ""));
-	if (!windowTokens || (capTokens > windowTokens && numbers.every((number) => number === windowTokens))) {
-		const below = numbers.filter((number) => number < capTokens);
-		if (windowTokens)
-			return { windowTokens, inputTokens: charsOf(payload) / CHARS_PER_TOKEN, payloadChars: charsOf(payload) };
-		return below.length > 0 && !/context|input|prompt/.test(words)
-			? { maxTokens: Math.floor(Math.max(...below) * MARGIN) }
-			: undefined;
+	if (!windowTokens) {
+		const maxTokens = Math.floor(Math.max(...numbers.filter((number) => number < capTokens)) * MARGIN);
+		return maxTokens >= SMALLEST_USEFUL_TOKENS && !/context|input|prompt/.test(words) ? { maxTokens } : undefined;
 	}
 	// The largest figure is the input and the cap together where it is over both, and else the input.
 	const largest = Math.max(0, ...numbers.filter((number) => number !== windowTokens));
 	const isInputAlone = new RegExp(`${largest} (?:input|prompt) tokens|input (?:\\w+ ){0,2}\\(?${largest}`).test(words);
 	const inputTokens = largest > Math.max(windowTokens, capTokens) && !isInputAlone ? largest - capTokens : largest;
-	return inputTokens > 0 ? { windowTokens, inputTokens, payloadChars: charsOf(payload) } : undefined;
+	if (inputTokens + capTokens <= windowTokens || inputTokens + leastTokens(windowTokens) > windowTokens)
+		return undefined;
+	const shown = (inputTokens - size.counted) / Math.max(1, size.uncounted);
+	const isCount = inputTokens > 0 && !words.match(LOWER_BOUND);
+	const triedScale = tried && "windowTokens" in tried ? (tried.scale ?? 0) : 0;
+	return { windowTokens, scale: isCount ? Math.max(1, shown) : Math.max(USUAL_SCALE, shown, 2 * triedScale) };
 }
 
 /** A thinking budget must stay below the cap, and leave room for an answer. */
@@ -103,37 +101,40 @@ function withBudgetsUnder(node: Payload, capTokens: number): Payload {
 export const OUTPUT_CAP: Repair<CapEdit> = {
 	name: "output-cap",
 	scope: "model",
+	loss: () => "quality",
+	isPrivate: (edit) => "isCredit" in edit,
 	evidence: ({ words }) => CAP_NAME.test(words) || AFFORDABLE.test(words) || /\(tpm\):? limit.*requested/.test(words),
-	propose(rejection) {
+	propose(rejection, tried) {
 		const cap = capOf(rejection.payload);
-		const edit = cap && editFor(rejection, cap.tokens);
-		if (!cap || !edit) return undefined;
-		const tokens = allowedTokens(edit, rejection.payload);
-		const isTooHigh = "maxTokens" in edit || edit.inputTokens + cap.tokens > edit.windowTokens;
-		return isTooHigh && tokens >= SMALLEST_USEFUL_TOKENS && tokens < cap.tokens ? edit : undefined;
+		const edit = cap && editFor(rejection, cap.tokens, tried);
+		return cap && edit && allowedTokens(edit, () => rejection.size) < cap.tokens ? edit : undefined;
+	},
+	hopeless({ words }) {
+		const most = CAP_NAME.test(words) ? words.match(TINY_CAP)?.[1] : undefined;
+		return most && `replies of over ${most} tokens`;
 	},
 	suspects({ payload, api = "" }) {
 		const cap = capOf(payload);
 		if (!cap) return [];
-		const lowered = (maxTokens: number): Change[] => [{ repair: "output-cap", edit: { maxTokens } }];
+		const lowered = (maxTokens: number): Change => ({ repair: "output-cap", edit: { maxTokens } });
 		// Anthropic's format demands a cap. In OpenAI's, it may be the field's name that is refused.
 		const mayGo = /^(?:openai|azure)-/.test(api);
 		const bluntest = mayGo ? { isLeftOut: true } : { maxTokens: SMALLEST_USEFUL_TOKENS };
 		const change = { repair: "output-cap", edit: bluntest };
 		const { field, tokens } = cap;
-		function* soften(): Trials<Change[]> {
+		async function soften(isAnswered: Trial): Promise<Change | undefined> {
 			const caps = USUAL_CAPS.filter((usual) => usual < tokens);
 			let [answered, rejected] = [-1, caps.length];
 			while (rejected - answered > 1) {
 				const middle = (answered + rejected) >> 1;
-				if (yield lowered(Number(caps[middle]))) answered = middle;
+				if (await isAnswered([lowered(Number(caps[middle]))])) answered = middle;
 				else rejected = middle;
 			}
 			if (answered >= 0) return lowered(Number(caps[answered]));
-			const respelled = [{ repair: "optional-parameter", edit: [field] }];
-			return api === "openai-completions" && (yield respelled) ? respelled : [change];
+			const respelled = { repair: "optional-parameter", edit: [field] };
+			return api === "openai-completions" && (await isAnswered([respelled])) ? respelled : undefined;
 		}
-		return [{ change, soften }];
+		return [{ change, part: "parameter", soften }];
 	},
 	advise: (edit) =>
 		"maxTokens" in edit && !edit.isCredit ? `"maxTokens": ${edit.maxTokens} in models.json` : undefined,
@@ -143,15 +144,13 @@ export const OUTPUT_CAP: Repair<CapEdit> = {
 			: "maxTokens" in edit
 				? `lowered the output cap to ${edit.maxTokens} tokens`
 				: `lowered the output cap to fit a window of ${edit.windowTokens} tokens`,
-	editPayload(payload, edit) {
+	editPayload(payload, edit, { size }) {
 		const cap = capOf(payload);
 		if ("isLeftOut" in edit) return CAP_FIELDS.reduce(without, payload);
-		// One over the least, since Anthropic wants the cap above the smallest thinking budget.
-		const tokens = Math.max(SMALLEST_USEFUL_TOKENS + 1, allowedTokens(edit, payload));
+		const tokens = allowedTokens(edit, size);
 		if (!cap || cap.tokens <= tokens) return payload;
 		const { section, field } = cap;
 		const change = section ? { [section]: { ...(payload[section] as Payload), [field]: tokens } } : { [field]: tokens };
 		return withBudgetsUnder({ ...payload, ...change }, tokens);
 	},
-	lastsMs: (edit) => ("isCredit" in edit ? CREDIT_CURE_MS : undefined),
 };

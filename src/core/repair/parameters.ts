@@ -11,6 +11,8 @@ interface Parameter {
 	/** The setting in models.json that does the same for good. */
 	compat?: string;
 	isInHistory?: true;
+	/** It is only spelled another way. */
+	isRespelled?: true;
 	edit: (payload: Payload) => Payload;
 }
 
@@ -59,6 +61,7 @@ const HARMLESS: ReadonlyMap<string, Parameter> = new Map([
 		"developer",
 		{
 			compat: '"supportsDeveloperRole": false',
+			isRespelled: true,
 			edit: (payload) =>
 				withEach(payload, "input" in payload ? "input" : "messages", (one) =>
 					one.role === "developer" ? { ...one, role: "system" } : one,
@@ -74,6 +77,7 @@ const HARMLESS: ReadonlyMap<string, Parameter> = new Map([
 		from,
 		{
 			compat: `"maxTokensField": "${to}"`,
+			isRespelled: true,
 			// Anthropic's format, which has `system`, knows only one spelling.
 			edit: (payload) =>
 				from in payload && !("system" in payload) ? { ...without(payload, from), [to]: payload[from] } : payload,
@@ -121,25 +125,32 @@ function parameterOf(name: string): Parameter {
 export const OPTIONAL_PARAMETER: Repair<string[]> = {
 	name: "optional-parameter",
 	scope: "model",
+	loss: (names) => (names.every((name) => parameterOf(name).isRespelled) ? "none" : "quality"),
 	evidence: ({ words }) => OBJECTION.test(words) && !/(?:unsupported|invalid) value for|too large/.test(words),
-	propose({ text, payload }, tried = []) {
+	propose({ text, payload, foreign = [] }, tried = []) {
 		const sent = wireText(payload);
 		const named = [...HARMLESS]
-			.filter(([name]) => new RegExp(`(?<![\\w-])${name}(?![\\w-])`).test(text) && !tried.includes(name))
+			.filter(
+				([name]) => new RegExp(`(?<![\\w-])${name}(?![\\w-])`).test(text) && ![...tried, ...foreign].includes(name),
+			)
 			.filter(([name]) => !(CAP_FIELDS.includes(name) && tried.some((other) => CAP_FIELDS.includes(other))))
 			.filter(([, { edit }]) => wireText(edit(payload)) !== sent);
 		return named.length > 0 ? [...tried, ...named.map(([name]) => name)] : undefined;
 	},
-	suspects({ payload, api }) {
-		// Codex demands `store`.
-		const isOptional = (name: string): boolean =>
-			!NEVER_DROPPED.has(name) && !(name === "store" && api?.includes("codex"));
+	suspects({ payload, api = "", foreign = [] }) {
+		const isOptional = (name: string): boolean => !NEVER_DROPPED.has(name) && !foreign.includes(name);
+		// ChatGPT's plans demand the first two, and DeepSeek and Kimi their reasoning.
+		const mayBeDemanded = api.includes("responses")
+			? ["store", "developer"]
+			: ["reasoning_content", "reasoning_details"];
 		const sent = wireText(payload);
 		const names = [...new Set([...HARMLESS.keys(), "cachePoint", ...Object.keys(payload)])].filter(isOptional);
 		return names.flatMap((name): Suspect[] => {
 			const { edit, isInHistory } = parameterOf(name);
 			const isHeld = sent.includes(`"${name}"`) && wireText(edit(payload)) !== sent;
-			return isHeld ? [{ change: { repair: "optional-parameter", edit: [name] }, isInHistory }] : [];
+			const change = { repair: "optional-parameter", edit: [name] };
+			const part = isInHistory ? "structure" : "parameter";
+			return isHeld ? [{ change, part, sparing: mayBeDemanded.includes(name) ? [] : undefined }] : [];
 		});
 	},
 	describe: (names) => `did without ${names.join(", ")}`,
@@ -162,6 +173,7 @@ function blamedParameter({ text }: Rejection): string | undefined {
 export const FAULTY_REPLICA: Repair<{ parameter: string; resends: number }> = {
 	name: "faulty-replica",
 	scope: "model",
+	loss: () => "none",
 	evidence: ({ words, status = 400 }) => status < 500 && OBJECTION.test(words) && !/missing|required/.test(words),
 	propose(rejection, tried) {
 		const parameter = blamedParameter(rejection);
@@ -173,5 +185,5 @@ export const FAULTY_REPLICA: Repair<{ parameter: string; resends: number }> = {
 		return isHeld || parameter === "model" ? undefined : { parameter, resends };
 	},
 	describe: ({ parameter }) => `sent it again unchanged, since it holds no ${parameter}`,
-	lastsMs: () => 0,
+	termMs: () => 0,
 };

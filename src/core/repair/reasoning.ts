@@ -15,12 +15,20 @@ const BAD_SEAL = [
 const PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator";
 
 const UNSIGNED = " (unsigned)";
+/** In chat completions, pi keeps the name of the reasoning's field where a signature would be. */
+const FIELD_NAME = /^reasoning(?:_content|_text)?$/;
+
+export function isSealed({ thinkingSignature = "" }: Block): boolean {
+	return thinkingSignature !== "" && !FIELD_NAME.test(thinkingSignature);
+}
 
 function sealsOf(message: Message): string[] {
 	if (!isSentReply(message) || message.model?.endsWith(UNSIGNED)) return [];
 	// OpenAI's item ids are bound as its reasoning is. A call's follows a `|`.
 	const itemOf = (block: Block): string | undefined => block.textSignature || block.id?.split("|")[1];
-	return blocksOf(message).flatMap((block) => block.thinkingSignature || block.thoughtSignature || itemOf(block) || []);
+	return blocksOf(message).flatMap(
+		(block) => (isSealed(block) && block.thinkingSignature) || block.thoughtSignature || itemOf(block) || [],
+	);
 }
 
 /** OpenAI's seal is the JSON of a reasoning item, whose id is what an error or a payload shows. */
@@ -29,7 +37,7 @@ function isNamedBy(text: string, seal: string): boolean {
 }
 
 /** A reply that held nothing else goes whole. */
-function withoutReasoning(reply: Message): Message[] {
+export function withoutReasoning(reply: Message): Message[] {
 	const content = blocksOf(reply)
 		.filter(({ type }) => type !== "thinking")
 		.map(({ thoughtSignature: _seal, textSignature: _item, ...block }): Block => block);
@@ -40,6 +48,8 @@ function withoutReasoning(reply: Message): Message[] {
 export const STALE_REASONING: Repair<{ seals: string[] } | { throughMs: number }> = {
 	name: "stale-reasoning",
 	scope: "provider",
+	loss: () => "quality",
+	isPrivate: () => true,
 	evidence: ({ words }) => BAD_SEAL.some((pattern) => pattern.test(words)) && !UNSIGNED_CALL.test(words),
 	propose(rejection, tried) {
 		const sealed = rejection.history.filter((one) => one.provider === rejection.provider && sealsOf(one).length > 0);
@@ -54,7 +64,7 @@ export const STALE_REASONING: Repair<{ seals: string[] } | { throughMs: number }
 		const sealed = history.filter((one) => one.provider === provider && sealsOf(one).length > 0);
 		const throughMs = sealed.reduce((latestMs, { timestamp = 0 }) => Math.max(latestMs, timestamp), 0);
 		const edit = sealed.length === 1 ? { seals: sealed.flatMap(sealsOf).map(fingerprint) } : { throughMs };
-		return sealed.length > 0 ? [{ change: { repair: "stale-reasoning", edit }, isInHistory: true }] : [];
+		return sealed.length > 0 ? [{ change: { repair: "stale-reasoning", edit }, part: "structure", sparing: [] }] : [];
 	},
 	describe: (edit) => `left out ${"seals" in edit ? "the reasoning that was rejected" : "the reasoning so far"}`,
 	editHistory(history, edit) {
@@ -64,13 +74,14 @@ export const STALE_REASONING: Repair<{ seals: string[] } | { throughMs: number }
 	},
 };
 
-const addition = (repair: string): Suspect[] => [{ change: { repair, edit: true }, isInHistory: true, adds: true }];
+const addition = (repair: string): Suspect[] => [{ change: { repair, edit: true }, part: "structure", adds: true }];
 
 const lacksReasoning = ({ role, reasoning_content }: Payload): boolean => role === "assistant" && !reasoning_content;
 
 export const MISSING_REASONING: Repair<true> = {
 	name: "missing-reasoning",
 	scope: "model",
+	loss: () => "none",
 	evidence: ({ words }) =>
 		words.includes("reasoning content") &&
 		/missing|passed back|required|must|缺少|传回/.test(words) &&
@@ -122,6 +133,7 @@ export function withSignedCalls(payload: Payload): Payload {
 export const UNSIGNED_CALLS: Repair<true> = {
 	name: "unsigned-calls",
 	scope: "model",
+	loss: () => "none",
 	evidence: ({ words }) => UNSIGNED_CALL.test(words),
 	propose: ({ payload }) => wireText(withSignedCalls(payload)) !== wireText(payload) || undefined,
 	suspects: ({ payload, api = "" }) =>

@@ -17,11 +17,25 @@ export interface Request {
 	history: readonly Message[];
 	/** As it was sent. */
 	payload: Payload;
+	/** The fields of the payload that another extension has added or changed. They are never edited. */
+	foreign?: readonly string[];
 	/** As the user chose it. */
 	effort?: Effort;
+	size: InputSize;
+}
+
+/** In tokens: what the provider has counted, and pi's estimate of what has been added since. */
+export interface InputSize {
+	counted: number;
+	uncounted: number;
 }
 
 export interface Rejection extends Request, Pick<Evidence, "text" | "words" | "status"> {}
+
+/** What a change costs the user. `content` keeps something from the model, and `quality` is any other cost. */
+export type Loss = "none" | "quality" | "content";
+
+export const LOSSES: readonly Loss[] = ["none", "quality", "content"];
 
 /** One repair's edit. */
 export interface Change {
@@ -29,30 +43,46 @@ export interface Change {
 	edit: unknown;
 }
 
-/** Yields changes to try, and is told whether the request was answered with them. */
-export type Trials<Result> = Generator<Change[], Result, boolean>;
+/** Sends a probe with the changes, and says whether it is answered. */
+export type Trial = (changes: readonly Change[]) => Promise<boolean>;
 
 /** Something in a request that a provider may object to without saying so. */
 export interface Suspect {
 	/** The bluntest change, which is sure to remove it. */
 	change: Change;
-	/** It shows only in a request that has a history. */
-	isInHistory?: true;
+	/** A `parameter` shows in any request, and the others only in one that has a history. */
+	part: "parameter" | "structure" | "content";
+	/** The index of the message that holds this content. */
+	at?: number;
+	/** Some providers demand what `change` removes. This is what a probe tries first in its place, if anything. */
+	sparing?: [Change?];
 	/** The change adds something, which another provider may object to in turn. */
 	adds?: true;
-	/** Once it is found guilty, looks for a milder change that is enough. None at all clears it. */
-	soften?(): Trials<Change[]>;
+	/** Once it is found guilty, looks for a milder change that is enough. */
+	soften?(isAnswered: Trial): Promise<Change | undefined>;
 }
 
-/** `Edit` is plain data, since it is stored in the transcript. Both kinds of edit are pure, and safe to repeat. */
+/** What a payload does not show of its request. */
+export interface PayloadContext {
+	/** As the user chose it. */
+	effort: Effort;
+	size(): InputSize;
+}
+
+/** `Edit` is plain data, since it is stored. Every kind of edit is pure, and safe to repeat. */
 export interface Repair<Edit = unknown> {
 	name: string;
 	/** How far a cure reaches. */
 	scope: "provider" | "model";
+	loss(edit: Edit): Loss;
+	/** Whether the edit is about one conversation or one account. One that loses content always is. */
+	isPrivate?(edit: Edit): boolean;
 	/** Whether the error names this cause. */
-	evidence(rejection: Rejection): boolean;
+	evidence?(rejection: Rejection): boolean;
 	/** The smallest edit, if the request holds the offending thing. `tried` was not enough, and is replaced. */
-	propose(rejection: Rejection, tried: Edit | undefined): Edit | undefined;
+	propose?(rejection: Rejection, tried: Edit | undefined): Edit | undefined;
+	/** What the error says the model cannot take, where no edit may give that up. */
+	hopeless?(rejection: Rejection): string | undefined;
 	/** What the request holds of this kind, whatever the error says. */
 	suspects?(request: Request): Suspect[];
 	describe(edit: Edit): string;
@@ -60,9 +90,9 @@ export interface Repair<Edit = unknown> {
 	advise?(edit: Edit): string | undefined;
 	editEffort?(effort: Effort, edit: Edit): Effort;
 	editHistory?(history: readonly Message[], edit: Edit): readonly Message[];
-	editPayload?(payload: Payload, edit: Edit, effort?: Effort): Payload;
-	/** How long a cure holds, if not for good. */
-	lastsMs?(edit: Edit): number | undefined;
+	editPayload?(payload: Payload, edit: Edit, context: PayloadContext): Payload;
+	/** In place of the usual term of a cure, given the status of the rejection. */
+	termMs?(status: number | undefined): number | undefined;
 }
 
 export function isPayload(value: unknown): value is Payload {
@@ -91,20 +121,6 @@ export function numbersIn(text: string): number[] {
 	const found = text.replace(/https?:\/\/\S+/g, "").match(/(?<![\w.-])(?:\d{1,3}(?:,\d{3})+|\d+)(?![\w-]|\.\d)/g) ?? [];
 	return found.map((number) => Number(number.replaceAll(",", "")));
 }
-
-/** All that is changed in one request on its way out. */
-export interface Edits {
-	history(history: readonly Message[]): readonly Message[];
-	/** Both are given the effort that the user chose. */
-	effort(effort: Effort): Effort;
-	payload(payload: Payload, effort: Effort): Payload;
-}
-
-export const NO_EDITS: Edits = {
-	history: (history) => history,
-	effort: (effort) => effort,
-	payload: (payload) => payload,
-};
 
 /** A part of a payload as it goes on the wire. Bedrock's holds each image as bytes, which its SDK sends as base64. */
 export function wireText(part: unknown): string {

@@ -1,15 +1,28 @@
-import { type ErrorReport, gatherEvidence } from "../failure/evidence.ts";
+import { isDeepStrictEqual } from "node:util";
 import type { Failure } from "../failure/failure.ts";
-import { nameOf, type Target } from "../target.ts";
+import type { Message } from "../message.ts";
 import { BLOCKED_TEXT } from "./blocked.ts";
 import { EFFORT } from "./effort.ts";
 import { BAD_IMAGE, IMAGE_BYTES, IMAGE_COUNT } from "./images.ts";
 import { OUTPUT_CAP } from "./output-cap.ts";
 import { FAULTY_REPLICA, OPTIONAL_PARAMETER } from "./parameters.ts";
 import { MISSING_REASONING, STALE_REASONING, UNSIGNED_CALLS } from "./reasoning.ts";
-import type { Change, Edits, Rejection, Repair, Request } from "./repair.ts";
+import {
+	type Change,
+	type Effort,
+	LOSSES,
+	type Loss,
+	type Payload,
+	type PayloadContext,
+	type Rejection,
+	type Repair,
+	type Request,
+	type Suspect,
+	wireText,
+} from "./repair.ts";
 import { LONG_IDS, NAMELESS_CALLS, REUSED_IDS, ROLE_ORDER, UNPAIRED_CALLS } from "./tool-calls.ts";
-import { TOOL_SCHEMA } from "./tools.ts";
+import { TOOL_COUNT, TOOL_SCHEMA } from "./tools.ts";
+import { SMALLER_WINDOW } from "./window.ts";
 
 /** The first that has both its evidence and its proof is tried. */
 export const REPAIRS: readonly Repair[] = [
@@ -27,42 +40,21 @@ export const REPAIRS: readonly Repair[] = [
 	OUTPUT_CAP,
 	OPTIONAL_PARAMETER,
 	EFFORT,
+	TOOL_COUNT,
 	TOOL_SCHEMA,
 	FAULTY_REPLICA,
 	BLOCKED_TEXT,
+	SMALLER_WINDOW,
 ];
 
-export const MAX_REPAIRS_PER_REQUEST = 16;
-
-/** A repair as it applies to one provider or model. */
-export interface Cure extends Change {
-	/** `provider` or `provider/id`. */
-	scope: string;
-	untilMs?: number;
+export function repairOf(change: Change): Repair | undefined {
+	return REPAIRS.find(({ name }) => name === change.repair);
 }
 
-/** Its history is without any cure. */
-export type RejectedRequest = Omit<Request, "provider"> & { target: Target };
-
-const repairOf = (cure: Change): Repair | undefined => REPAIRS.find(({ name }) => name === cure.repair);
-const covers = ({ scope }: Cure, target: Target): boolean => scope === target.provider || scope === nameOf(target);
-
-/** Copilot refuses another account's items with a 401, so the bare status does not clear the request. */
-const isAboutRequest = (failure: Failure): boolean =>
-	!["rate_limit", "content_policy"].includes(failure.class) &&
-	(failure.trait !== "key_rejected" || failure.rule === "status-401");
-
-export function editsOf(changes: readonly Change[]): Edits {
-	const apply = <Part>(part: Part, edit: (repair: Repair, part: Part, edit: unknown) => Part | undefined): Part =>
-		changes.reduce((rest, change) => {
-			const repair = repairOf(change);
-			return (repair && edit(repair, rest, change.edit)) ?? rest;
-		}, part);
-	return {
-		history: (history) => apply(history, (repair, rest, edit) => repair.editHistory?.(rest, edit)),
-		effort: (effort) => apply(effort, (repair, rest, edit) => repair.editEffort?.(rest, edit)),
-		payload: (payload, effort) => apply(payload, (repair, rest, edit) => repair.editPayload?.(rest, edit, effort)),
-	};
+/** The worst of them. */
+export function lossOf(changes: readonly Change[]): Loss {
+	const losses = changes.map((change) => repairOf(change)?.loss(change.edit));
+	return LOSSES.findLast((loss) => losses.includes(loss)) ?? "none";
 }
 
 /** What a change does, and the setting that does it for good. */
@@ -72,90 +64,45 @@ export function describe(change: Change): { description: string; advice?: string
 }
 
 /** The repairs whose evidence the error holds. */
-export function repairsFor(rejection: Rejection, failure: Failure): Repair[] {
-	return isAboutRequest(failure) ? REPAIRS.filter((repair) => repair.evidence(rejection)) : [];
+export function repairsFor(rejection: Rejection, { class: failureClass, trait, rule }: Failure): Repair[] {
+	// Copilot refuses another account's items with a 401, so the bare status does not clear the request.
+	const isAboutRequest =
+		!["rate_limit", "content_policy"].includes(failureClass) && (trait !== "key_rejected" || rule === "status-401");
+	return isAboutRequest ? REPAIRS.filter((repair) => repair.evidence?.(rejection)) : [];
 }
 
-export function rejectionOf(
-	report: ErrorReport,
-	{ target, history, payload, api, effort }: RejectedRequest,
-): Rejection {
-	const { text, words, status } = gatherEvidence(report, 0);
-	return { text, words, status, provider: target.provider, history, payload, api, effort };
+export function suspectsIn(request: Request, part: Suspect["part"]): Suspect[] {
+	return REPAIRS.flatMap((repair) => repair.suspects?.(request) ?? []).filter((suspect) => suspect.part === part);
 }
 
-function cureOf(change: Change, target: Target, nowMs: number): Cure {
-	const repair = repairOf(change);
-	const lastsMs = repair?.lastsMs?.(change.edit);
-	const scope = repair?.scope === "model" ? nameOf(target) : target.provider;
-	return { ...change, scope, untilMs: lastsMs === undefined ? undefined : nowMs + lastsMs };
+export function editedHistory(changes: readonly Change[], history: readonly Message[]): readonly Message[] {
+	return changes.reduce((rest, change) => repairOf(change)?.editHistory?.(rest, change.edit) ?? rest, history);
 }
 
-/** The cures of one request: those that the session has proved, and those on trial until a reply proves them. */
-export class Treatment {
-	readonly #proven: () => readonly Cure[];
-	#trials: Cure[] = [];
-	/** What a diagnosis has put on trial. */
-	#suspected: Cure[] = [];
-	#repairsMade = 0;
+export function editedEffort(changes: readonly Change[], effort: Effort): Effort {
+	return changes.reduce((rest, change) => repairOf(change)?.editEffort?.(rest, change.edit) ?? rest, effort);
+}
 
-	constructor(proven: () => readonly Cure[]) {
-		this.#proven = proven;
-	}
+/** The `foreign` fields stay as they are. */
+export function editedPayload(
+	changes: readonly Change[],
+	payload: Payload,
+	context: PayloadContext,
+	foreign: readonly string[] = [],
+): Payload {
+	const edited = changes.reduce(
+		(rest, change) => repairOf(change)?.editPayload?.(rest, change.edit, context) ?? rest,
+		payload,
+	);
+	return edited === payload
+		? payload
+		: { ...edited, ...Object.fromEntries(foreign.map((field) => [field, payload[field]])) };
+}
 
-	/** `more` come after the cures, as for a probe. */
-	edits(target: Target, more: readonly Change[] = []): Edits {
-		return editsOf([...this.#cures(target), ...more]);
-	}
-
-	/** Takes the place of what was suspected before, for that target. */
-	suspect(target: Target, changes: readonly Change[], nowMs: number): void {
-		const others = this.#suspected.filter((cure) => !covers(cure, target));
-		this.#suspected = [...others, ...changes.map((change) => cureOf(change, target, nowMs))];
-	}
-
-	/** Puts a cure on trial, and says what it does. If there is none, the trials that did not help are undone. */
-	attempt(
-		report: ErrorReport,
-		failure: Failure,
-		request: RejectedRequest,
-		nowMs: number,
-	): { name: string; description: string } | undefined {
-		if (!isAboutRequest(failure)) return undefined;
-		const { target } = request;
-		const rejection = rejectionOf(report, request);
-		const repairs = repairsFor(rejection, failure);
-		for (const repair of this.#repairsMade < MAX_REPAIRS_PER_REQUEST ? repairs : []) {
-			const tried = this.#trials.find((cure) => cure.repair === repair.name && covers(cure, target));
-			const history = editsOf(this.#cures(target).filter((cure) => cure !== tried)).history(request.history);
-			const edit = repair.propose({ ...rejection, history }, tried?.edit);
-			if (edit === undefined) continue;
-			const cure = cureOf({ repair: repair.name, edit }, target, nowMs);
-			this.#trials = [...this.#trials.filter((other) => other !== tried), cure];
-			this.#repairsMade++;
-			return { name: repair.name, description: repair.describe(edit) };
-		}
-		const failed = repairs.map(({ name }) => name);
-		this.#trials = this.#trials.filter((cure) => !failed.includes(cure.repair) || !covers(cure, target));
-		return undefined;
-	}
-
-	/** The trials that a good reply from the target has proved. */
-	provenBy(target: Target, nowMs: number): Cure[] {
-		const proven = [...this.#trials, ...this.#suspected].filter(
-			(cure) => covers(cure, target) && !(Number(cure.untilMs) <= nowMs),
-		);
-		this.dropTrials();
-		return proven;
-	}
-
-	dropTrials(): void {
-		this.#trials = [];
-		this.#suspected = [];
-		this.#repairsMade = 0;
-	}
-
-	#cures(target: Target): Cure[] {
-		return [...this.#proven(), ...this.#trials, ...this.#suspected].filter((cure) => covers(cure, target));
-	}
+export function wouldChange(change: Change, { history, payload, effort = "off", size, foreign }: Request): boolean {
+	return (
+		editedEffort([change], effort) !== effort ||
+		wireText(editedPayload([change], payload, { effort, size: () => size }, foreign)) !== wireText(payload) ||
+		!isDeepStrictEqual(editedHistory([change], history), history)
+	);
 }

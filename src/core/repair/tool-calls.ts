@@ -20,9 +20,10 @@ function historyRepair(
 	return {
 		name,
 		scope: "provider",
+		loss: () => "none",
 		evidence: ({ words }) => evidence.test(words),
 		propose: ({ history }, tried) => (!tried && holds(history)) || undefined,
-		suspects: ({ history }) => (holds(history) ? [{ change: { repair: name, edit: true }, isInHistory: true }] : []),
+		suspects: ({ history }) => (holds(history) ? [{ change: { repair: name, edit: true }, part: "structure" }] : []),
 		describe: () => description,
 		editHistory: edit,
 	};

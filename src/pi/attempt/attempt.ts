@@ -1,8 +1,8 @@
-import type { AssistantMessageEvent } from "@earendil-works/pi-ai";
+import type { AssistantMessage, AssistantMessageEvent } from "@earendil-works/pi-ai";
 import type { Failure } from "../../core/failure/failure.ts";
-import { REPEATED_ARGUMENTS, REPETITION } from "../../core/guard/guards.ts";
+import { type Objection, REPEATED_ARGUMENTS, REPETITION } from "../../core/guard/guards.ts";
 import { type Channel, RepetitionWatch } from "../../core/guard/repetition.ts";
-import { type Edits, NO_EDITS } from "../../core/repair/repair.ts";
+import type { Change, InputSize } from "../../core/repair/repair.ts";
 import type { Stop } from "../../core/step.ts";
 import type { Target } from "../../core/target.ts";
 import { Evidence } from "./evidence.ts";
@@ -19,7 +19,13 @@ export interface Plan {
 	target: Target;
 	/** Without it, nothing ends the request but its own signal. */
 	watch?: Watch;
-	edits?: Edits;
+	changes?: readonly Change[];
+	/** Of its conversation. It takes time, so it is asked for only when needed. */
+	size?(): InputSize;
+	/** We chose to make it, so it counts as spending. */
+	isOurs?: boolean;
+	/** Why it may not be sent, if it may not. */
+	refusal?(): Promise<string | undefined>;
 	/** The last wait, as the request is about to leave. */
 	hold?(): Promise<void>;
 	/** The user has not asked for it, although it ends in a message of the user's role. */
@@ -50,7 +56,9 @@ const STALLS: Record<"timeoutMs" | "firstTokenMs", Failure> = {
 /** One request while it is under way, and the means to end it. */
 export class Attempt {
 	readonly target: Target;
-	readonly edits: Edits;
+	readonly changes: readonly Change[];
+	readonly size: () => InputSize;
+	readonly isOurs: boolean;
 	readonly isOurIdea: boolean;
 	readonly evidence: Evidence = new Evidence();
 	/** Aborts when we end the request. */
@@ -58,12 +66,14 @@ export class Attempt {
 	/** As it reached the wrapper. It never does if pi fails first, or another extension has replaced the wrapper. */
 	call: Call | undefined;
 	sentAtMs: number = Date.now();
+	hasDeparted = false;
 	interruption: Interruption | undefined;
 	/** Its arguments have repeated themselves, and were let run. */
 	hasRepeated = false;
 	onSilence: (silentMs: number) => void = () => {};
 	readonly #watch: Watch;
 	readonly #hold: Plan["hold"];
+	readonly #refusal: Plan["refusal"];
 	readonly #repetition = new RepetitionWatch();
 	/** Absent once it is over. */
 	#cleanUps: (() => void)[] | undefined = [];
@@ -74,14 +84,20 @@ export class Attempt {
 	constructor({
 		target,
 		watch = UNWATCHED,
-		edits = NO_EDITS,
+		changes = [],
+		size = () => ({ counted: 0, uncounted: 0 }),
+		isOurs = false,
+		refusal,
 		hold,
 		isOurIdea = false,
 		maxChars = Number.POSITIVE_INFINITY,
 		repeatedArgumentChars = 0,
 	}: Plan) {
 		this.target = target;
-		this.edits = edits;
+		this.changes = changes;
+		this.size = size;
+		this.isOurs = isOurs;
+		this.#refusal = refusal;
 		this.isOurIdea = isOurIdea;
 		this.#watch = watch;
 		this.#hold = hold;
@@ -90,12 +106,19 @@ export class Attempt {
 		this.#watchdog = this.#newWatchdog();
 	}
 
+	/** Stops it if it may not be sent. */
+	async admit(): Promise<void> {
+		const reason = this.interruption ? undefined : await this.#refusal?.();
+		if (reason) this.interrupt({ kind: "stop", step: { action: "stop", skipped: [], reason } });
+	}
+
 	/** Serves our last wait, which is no silence of the model's, and counts the request as sent. */
 	async depart(): Promise<void> {
 		this.#watchdog.stop();
 		await this.#hold?.();
 		if (this.#cleanUps) this.#watchdog = this.#newWatchdog();
 		this.sentAtMs = Date.now();
+		this.hasDeparted = true;
 	}
 
 	whenOver(cleanUp: () => void): void {
@@ -143,4 +166,12 @@ export class Attempt {
 			(silentMs) => this.onSilence(silentMs),
 		);
 	}
+}
+
+/** An attempt that is over, with what a guard has against its reply. */
+export interface Ended {
+	attempt: Attempt;
+	reply: AssistantMessage;
+	objection?: Objection;
+	endedAtMs: number;
 }

@@ -11,6 +11,8 @@ export class Evidence {
 	/** The conversation before any cure, and the body after them. */
 	history: readonly Message[] = [];
 	payload: Payload = {};
+	/** The fields of the body that another extension has added or changed. */
+	foreign: string[] = [];
 	api: string | undefined;
 	effort: Effort = "off";
 	/** The credential itself, and every text that must not be shown. */
@@ -20,6 +22,10 @@ export class Evidence {
 	token: string | undefined;
 	/** The cost that a gateway names in its usage. */
 	reportedUsd: number | undefined;
+	/** The provider has sent some of a reply. */
+	hasBegun = false;
+	/** How the server names itself in its stream. */
+	serverName: string | undefined;
 	/** The latest, since an adapter may get past an error by itself. */
 	#response: HttpResponse | undefined;
 	#isFetched = false;
@@ -58,9 +64,12 @@ export class Evidence {
 			headers,
 			response,
 			rate_limits,
+			system_fingerprint,
 			usage = response?.usage,
 		} = Object(data);
 		if (typeof usage?.cost === "number" && usage.cost >= 0 && !usage.is_byok) this.reportedUsd = usage.cost;
+		this.hasBegun ||= !error && !["error", "ping", "codex.rate_limits"].includes(type);
+		if (typeof system_fingerprint === "string") this.serverName = system_fingerprint;
 		if (type === "codex.rate_limits") this.#response = { status: 200, headers: windowHeaders(rate_limits) };
 		// Any event shows that pi has got past an earlier error.
 		else if (!this.#isFetched && this.#errorResponse) this.#response = undefined;
@@ -69,6 +78,10 @@ export class Evidence {
 		if (type === "error" && typeof status_code === "number") {
 			this.#response = { status: status_code, headers: asTexts(headers) };
 		}
+	}
+
+	get isRejected(): boolean {
+		return this.#errorResponse !== undefined;
 	}
 
 	get headers(): HttpResponse["headers"] {

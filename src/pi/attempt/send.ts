@@ -1,8 +1,9 @@
-// The one sender. Every attempt leaves through `relayOf`, whoever asked for it.
+// Every attempt leaves through `relayOf`, whoever asked for it.
 
 import type { AssistantMessage, AssistantMessageEvent, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import { withoutCredentials } from "../../core/failure/redact.ts";
-import { isPayload } from "../../core/repair/repair.ts";
+import { isPayload, type Payload } from "../../core/repair/repair.ts";
+import { editedEffort, editedHistory, editedPayload } from "../../core/repair/repairs.ts";
 import { ownerOf } from "../../core/target.ts";
 import { lazyStream } from "../../sdk.ts";
 import { type Access, CREDENTIAL_HEADER, onAccount, secretsIn, storedLogin } from "../accounts/keys.ts";
@@ -15,10 +16,19 @@ const MAX_ERROR_CHARS = 64 * 1024;
 /** Bedrock's adapter refuses a `fetch` of ours, and another extension's might. */
 const TAKES_FETCH = /^(?:openai-|azure-|anthropic-|google-|mistral-|pi-messages)/;
 
-/** Sends on the attempt's account and with its edits, notes the evidence, and turns our own abort into an error. */
+/** These hold the conversation, or in Google's `config` the tools. */
+const BULK = /^(?:messages|input|contents|context|tools|toolConfig|system|instructions|config)$/;
+
+function settingsOf(payload: Payload): Record<string, string | undefined> {
+	return Object.fromEntries(
+		Object.keys(payload).flatMap((field) => (BULK.test(field) ? [] : [[field, JSON.stringify(payload[field])]])),
+	);
+}
+
+/** Sends on the attempt's account and with its changes, notes the evidence, and turns our own abort into an error. */
 export function relayOf(attempt: Attempt, access: Access): Relay {
 	return (call, send) => {
-		const { evidence, edits } = attempt;
+		const { evidence, changes } = attempt;
 		attempt.call = call;
 		const closer = new Closer();
 		evidence.history = call.context.messages;
@@ -26,13 +36,14 @@ export function relayOf(attempt: Attempt, access: Access): Relay {
 		evidence.effort = call.options.reasoning ?? "off";
 
 		async function* events(): AsyncGenerator<AssistantMessageEvent> {
+			await attempt.admit();
 			if (attempt.interruption) throw new Error("The request was not sent.");
 			const { model, options } = await onAccount(access, call, attempt.target.account);
 			evidence.secrets = [...secretsIn(options), ...secretsIn(call.options)];
 			evidence.key = options.apiKey;
 			if (attempt.target.account || access.registry.isUsingOAuth(model))
 				evidence.token = storedLogin(access, ownerOf(attempt.target))?.access;
-			const context = { ...call.context, messages: edits.history(evidence.history) } as Call["context"];
+			const context = { ...call.context, messages: editedHistory(changes, evidence.history) } as Call["context"];
 			for await (const event of send({ model, context, options: watched(attempt, { ...call, options }, closer) })) {
 				if (event.type !== "error") {
 					attempt.onEvent(event);
@@ -52,10 +63,10 @@ export function relayOf(attempt: Attempt, access: Access): Relay {
 }
 
 function watched(attempt: Attempt, { model, options }: Call, closer: Closer): SimpleStreamOptions {
-	const { evidence, edits } = attempt;
+	const { evidence, changes, size } = attempt;
 	// Copilot counts the requests that a user begins, and pi goes by the role of the last message.
 	const isMiscounted = attempt.isOurIdea && model.provider === "github-copilot";
-	const effort = edits.effort(evidence.effort);
+	const effort = editedEffort(changes, evidence.effort);
 	return {
 		...options,
 		reasoning: effort === "off" ? undefined : effort,
@@ -63,8 +74,15 @@ function watched(attempt: Attempt, { model, options }: Call, closer: Closer): Si
 		...(TAKES_FETCH.test(model.api) && { fetch: closer.fetchThrough(evidence.fetchThrough(options.fetch ?? fetch)) }),
 		signal: AbortSignal.any([attempt.ended.signal, ...(options.signal ? [options.signal] : [])]),
 		async onPayload(built, ...rest) {
+			// A handler may change the payload in place.
+			const before = isPayload(built) ? settingsOf(built) : {};
 			const given = (await options.onPayload?.(built, ...rest)) ?? built;
-			if (isPayload(given)) evidence.payload = edits.payload(given, evidence.effort);
+			if (isPayload(given)) {
+				evidence.foreign = Object.entries(settingsOf(given)).flatMap(([field, json]) =>
+					json === before[field] ? [] : field,
+				);
+				evidence.payload = editedPayload(changes, given, { effort: evidence.effort, size }, evidence.foreign);
+			}
 			await attempt.depart();
 			return isPayload(given) ? evidence.payload : given;
 		},

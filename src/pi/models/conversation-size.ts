@@ -1,15 +1,18 @@
 import type { ContextEvent, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { blocksOf, isSentReply } from "../../core/message.ts";
+import type { InputSize } from "../../core/repair/repair.ts";
 import type { Target } from "../../core/target.ts";
 import { calculateContextTokens, estimateTokens } from "../../sdk.ts";
 
 type Messages = ContextEvent["messages"];
 
 /** What a model must be able to take. */
-export interface ConversationSize {
+export interface ConversationSize extends InputSize {
 	tokens: number;
 	/** By pi's estimate alone. */
 	estimated: number;
+	/** What no compaction takes away: the system prompt, the tools and the latest prompt. */
+	fixed: number;
 	hasImages: boolean;
 }
 
@@ -20,12 +23,18 @@ export function sizeOf(messages: Messages): ConversationSize {
 		message?.role === "assistant" && isSentReply(message) && message.timestamp > compactedAtMs
 			? calculateContextTokens(message.usage)
 			: 0;
-	const counted = messages.findLastIndex((message) => countOf(message) > 0);
+	const countedAt = messages.findLastIndex((message) => countOf(message) > 0);
+	const sizes = messages.map((message) => estimateTokens(message));
+	const sum = (isIn: (at: number) => boolean): number =>
+		sizes.reduce((total, tokens, at) => total + (isIn(at) ? tokens : 0), 0);
+	const [counted, uncounted] = [countOf(messages[countedAt]), sum((at) => at > countedAt)];
+	const promptAt = messages.findLastIndex(({ role }) => role === "user");
 	return {
-		tokens: messages
-			.slice(counted + 1)
-			.reduce((sum, message) => sum + estimateTokens(message), countOf(messages[counted])),
-		estimated: messages.reduce((sum, message) => sum + estimateTokens(message), 0),
+		counted,
+		uncounted,
+		tokens: counted + uncounted,
+		estimated: sum(() => true),
+		fixed: sum((at) => at === promptAt || messages[at]?.role === "system"),
 		hasImages: messages.some((message) => blocksOf(message).some(({ type }) => type === "image")),
 	};
 }

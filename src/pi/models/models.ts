@@ -1,16 +1,17 @@
-import type { ChildRules } from "../../agents/family.ts";
+import { type ChildRules, childRules } from "../../agents/family.ts";
 import { agentChain, fullName, mainChain, type Resolved } from "../../core/chain.ts";
 import type { Candidate } from "../../core/policy/candidates.ts";
-import { isOurChoice, type Target, targetOf } from "../../core/target.ts";
+import { isOurChoice, targetOf } from "../../core/target.ts";
 import type { Accounts } from "../accounts/accounts.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
 import type { Session } from "../session.ts";
-import { Catalog } from "./catalog.ts";
+import type { Spending } from "../spending/spending.ts";
+import type { Catalog } from "./catalog.ts";
 import type { ConversationSize } from "./conversation-size.ts";
-import type { Spending } from "./spending.ts";
-import { Windows } from "./windows.ts";
+import type { Windows } from "./windows.ts";
 
 const ROOM_FOR_REPLY_TOKENS = 4096;
+const TOO_SMALL = "too small for the conversation";
 
 /** The models that the user allows, and how each stands for a conversation. */
 export class Models {
@@ -23,12 +24,16 @@ export class Models {
 	readonly #accounts: Accounts;
 	readonly #child: ChildRules | undefined;
 
-	constructor(session: Session, accounts: Accounts, spending: Spending, child: ChildRules | undefined) {
+	constructor(
+		session: Session,
+		accounts: Accounts,
+		{ catalog, spending, windows }: Pick<Models, "catalog" | "spending" | "windows">,
+	) {
 		this.#session = session;
 		this.#accounts = accounts;
-		this.#child = child;
-		this.catalog = new Catalog(session.ctx);
-		this.windows = new Windows(session);
+		this.#child = session.subagentName === undefined ? undefined : childRules(session);
+		this.catalog = catalog;
+		this.windows = windows;
 		this.spending = spending;
 	}
 
@@ -77,26 +82,25 @@ export class Models {
 		return [...named].flatMap(([name, model]): Candidate[] => {
 			if (!model) return [{ target: targetOf(name), contextWindow: 0, unusable: "unknown model" }];
 			const unusable = this.#whyUnusable(model, primary, size);
+			const mayFit = unusable === TOO_SMALL && this.#mayFit(model, size);
 			const drawback = name === primary || !size ? undefined : this.#drawbackOf(model, size);
 			const contextWindow = this.windows.limitOf(model).tokens;
 			return this.#accounts.of(model.provider).map(({ account, problem }) => {
 				const target = targetOf(name, account);
-				const overspent = unusable || problem ? undefined : this.whyOverBudget(model, target, primary);
+				const overspent =
+					(unusable && !mayFit) || problem || !isOurChoice(target, primary)
+						? undefined
+						: this.spending.whyRefused(model, target);
 				return {
 					target,
 					contextWindow,
 					unusable: unusable ?? problem ?? overspent,
 					isOverBudget: !!overspent,
+					mayFit: mayFit && !problem && !overspent,
 					drawback,
 				};
 			});
 		});
-	}
-
-	/** The model and the account that the user chose are never limited. */
-	whyOverBudget(model: PiModel, target: Target, primary: string): string | undefined {
-		const why = isOurChoice(target, primary) ? this.spending.whyStopped : undefined;
-		return why && !this.spending.isFree(model, target) ? why : undefined;
 	}
 
 	#whyUnusable(model: PiModel, primary: string, size: ConversationSize | undefined): string | undefined {
@@ -107,8 +111,13 @@ export class Models {
 		if (!ctx.modelRegistry.hasConfiguredAuth(model)) return "no credentials";
 		const { tokens } = this.windows.limitOf(model);
 		const neededTokens = this.#tokensOn(model, size) + Math.min(model.maxTokens, ROOM_FOR_REPLY_TOKENS, tokens / 4);
-		if (tokens > 0 && neededTokens > tokens) return "too small for the conversation";
-		return isFallback && this.#child?.mayEndOn(model) === false ? "pi-subagents would reject its answer" : undefined;
+		if (isFallback && this.#child?.mayEndOn(model) === false) return "pi-subagents would reject its answer";
+		return tokens > 0 && neededTokens > tokens ? TOO_SMALL : undefined;
+	}
+
+	#mayFit(model: PiModel, size: ConversationSize | undefined): boolean {
+		const room = this.windows.roomWithin(this.windows.limitOf(model), model);
+		return this.windows.compactionFor(model).enabled && size !== undefined && size.fixed < room;
 	}
 
 	#drawbackOf(model: PiModel, size: ConversationSize): string | undefined {
@@ -120,7 +129,7 @@ export class Models {
 	}
 
 	#tokensOn(model: PiModel, size: ConversationSize | undefined): number {
-		const scale = this.windows.learned.get(fullName(model))?.scale ?? 0;
+		const scale = this.windows.learned(model)?.scale ?? 0;
 		return size ? Math.max(size.tokens, size.estimated * scale) : 0;
 	}
 }

@@ -1,13 +1,16 @@
 import { fullName, type ThinkingLevel } from "../../core/chain.ts";
-import { isOurChoice, targetOf } from "../../core/target.ts";
+import { isOurChoice, keyOf, nameOf, type Target } from "../../core/target.ts";
 import { dataOf, type RouteEntry } from "../../report/entries.ts";
+import { type Facts, placeOf, publish } from "../../report/events.ts";
 import { oneLine } from "../../report/output.ts";
-import { dollars } from "../../report/phrases.ts";
 import { parseArgs } from "../../sdk.ts";
+import type { Accounts } from "../accounts/accounts.ts";
 import type { Session } from "../session.ts";
 import type { Models } from "./models.ts";
 
 const STATUS_KEY = "resilience.fallback";
+
+export type Why = Omit<Facts["route"], "from" | "to">;
 
 type Place =
 	| { kind: "primary" }
@@ -24,12 +27,16 @@ type Place =
 export class Selection {
 	readonly #session: Session;
 	readonly #models: Models;
+	readonly #accounts: Accounts;
 	#place: Place = { kind: "primary" };
 	#switchingTo: string | undefined;
 	#checkedLeafId: string | null;
 	#status: string | undefined;
+	/** The transcript still names a fallback. It is put right once a run starts, since another process may own it. */
+	#isRecordStale = false;
 
-	constructor(session: Session, models: Models) {
+	constructor(session: Session, models: Models, accounts: Accounts) {
+		this.#accounts = accounts;
 		this.#session = session;
 		this.#models = models;
 		this.#checkedLeafId = session.ctx.sessionManager.getLeafId();
@@ -37,6 +44,14 @@ export class Selection {
 
 	get primary(): string {
 		return this.#place.kind === "fallback" ? this.#place.primary : this.#session.modelName;
+	}
+
+	/** The user's own level, whatever a fallback has made of it. */
+	get thinkingLevel(): ThinkingLevel {
+		const current = this.#session.pi.getThinkingLevel();
+		return this.#place.kind === "fallback" && this.#place.appliedLevel === current
+			? this.#place.thinkingLevel
+			: current;
 	}
 
 	get isOnFallback(): boolean {
@@ -66,7 +81,7 @@ export class Selection {
 		if (!stored?.fallback) return;
 		const userNamedModel = isStartup && this.#session.isJob && parseArgs(process.argv.slice(2)).model !== undefined;
 		if (userNamedModel || stored.fallback !== modelName) {
-			this.#append({ version: 1, primary: modelName });
+			this.#isRecordStale = true;
 			return;
 		}
 		const appliedLevel = pi.getThinkingLevel();
@@ -75,17 +90,32 @@ export class Selection {
 		this.showStatus();
 	}
 
-	/** Returns false if pi refuses the model. */
-	async switchTo(name: string, staysUntilPrompt = false): Promise<boolean> {
+	/** Changes the model, the account or both. Returns false if pi refuses the model. */
+	async switchTo(to: Target, why: Why, staysUntilPrompt = false): Promise<boolean> {
+		const from = this.#accounts.targetFor(this.#session.modelName);
+		if (!(await this.#setModel(nameOf(to), staysUntilPrompt))) return false;
+		this.moved(from, to, why);
+		return true;
+	}
+
+	/** Puts the account in use, and tells of the change. */
+	moved(from: Target, to: Target, why: Why): void {
+		this.#accounts.use(to);
+		if (keyOf(from) === keyOf(to)) return;
+		const change = { from: placeOf(from), to: placeOf(to), ...why };
+		this.#record(change);
+		publish(this.#session, "route", change);
+	}
+
+	async #setModel(name: string, staysUntilPrompt: boolean): Promise<boolean> {
 		const { pi } = this.#session;
 		if (name === this.#session.modelName) return true;
 		const { primary } = this;
 		const target = this.#models.entryFor(name, primary);
 		if (!target) return false;
 
-		const current = pi.getThinkingLevel();
 		const from = this.#place;
-		const thinkingLevel = from.kind === "fallback" && from.appliedLevel === current ? from.thinkingLevel : current;
+		const { thinkingLevel } = this;
 		this.#switchingTo = fullName(target.model);
 		const accepted = await pi.setModel(target.model).catch(() => false);
 		this.#switchingTo = undefined;
@@ -98,8 +128,11 @@ export class Selection {
 			name === primary
 				? { kind: "primary" }
 				: { kind: "fallback", primary, thinkingLevel, appliedLevel: pi.getThinkingLevel(), staysUntilPrompt: stays };
-		this.#record();
 		return true;
+	}
+
+	onRunStart(): void {
+		if (this.#isRecordStale) this.#record();
 	}
 
 	onPrompt(): void {
@@ -133,11 +166,12 @@ export class Selection {
 		if (this.isOnFallback) this.#record();
 	}
 
-	#record(): void {
+	#record(change?: Facts["route"]): void {
+		this.#isRecordStale = false;
 		const place = this.#place;
 		const { modelName } = this.#session;
 		const away = place.kind === "fallback" && { fallback: modelName, thinkingLevel: place.thinkingLevel };
-		this.#append({ version: 1, primary: this.primary, ...away });
+		this.#append({ version: 1, primary: this.primary, ...away, ...change });
 		this.showStatus();
 	}
 
@@ -150,11 +184,11 @@ export class Selection {
 	showStatus(): void {
 		const { ctx, modelName } = this.#session;
 		const { spending } = this.#models;
-		const target = targetOf(modelName, this.#session.home.memory.liveAccounts.get(ctx.model?.provider ?? ""));
+		const target = this.#accounts.targetFor(modelName);
 		const parts = (): unknown[] => [
 			this.isOnFallback && `fallback ${modelName}`,
 			target.account && `account ${target.account}`,
-			spending.totalUsd === 0 && ctx.model && spending.isFree(ctx.model, target) ? "free" : dollars(spending.totalUsd),
+			spending.totalUsd === 0 && ctx.model && spending.isFree(ctx.model, target) ? "free" : spending.sum,
 		];
 		const primary = this.isOnFallback ? ` (primary ${this.primary})` : "";
 		const text = isOurChoice(target, this.primary)

@@ -1,6 +1,10 @@
 import { fullName } from "../../core/chain.ts";
+import type { Incident } from "../../core/incident.ts";
+import type { Cures } from "../../core/repair/cures.ts";
+import { SMALLER_WINDOW } from "../../core/repair/window.ts";
 import { type Limit, limitShownBy, roomWithin } from "../../core/size/limit.ts";
-import { dataOf, type Entries, sinceRetest } from "../../report/entries.ts";
+import { targetOf } from "../../core/target.ts";
+import type { Journal } from "../../report/journal.ts";
 import { DEFAULT_COMPACTION_SETTINGS } from "../../sdk.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
 import type { Session } from "../session.ts";
@@ -14,26 +18,21 @@ const SMALLEST_GUESS_TOKENS = 4096;
 /** How much each model takes: its listed window, or a smaller limit that this session has met. */
 export class Windows {
 	readonly #session: Session;
-	readonly #learned = new Map<string, Limit>();
+	readonly #cures: Cures;
 
-	constructor(session: Session) {
+	constructor(session: Session, cures: Cures) {
 		this.#session = session;
-		for (const entry of sinceRetest(session.ctx.sessionManager.getEntries())) {
-			const limit = dataOf(entry, "resilience.limit");
-			if (limit) this.#learned.set(limit.model, limit);
-		}
+		this.#cures = cures;
 	}
 
-	get learned(): ReadonlyMap<string, Limit> {
-		return this.#learned;
-	}
-
-	retest(): void {
-		this.#learned.clear();
+	/** With `isDueToo`, also one whose term is over. */
+	learned(model: PiModel, isDueToo = false): Limit | undefined {
+		const cures = this.#cures[isDueToo ? "of" : "inForce"](targetOf(fullName(model)));
+		return cures.findLast(({ repair }) => repair === SMALLER_WINDOW.name)?.edit as Limit | undefined;
 	}
 
 	limitOf(model: PiModel): Limit {
-		return this.#learned.get(fullName(model)) ?? { tokens: model.contextWindow, scale: 1, isStated: false };
+		return this.learned(model) ?? { tokens: model.contextWindow, scale: 1, isStated: false };
 	}
 
 	/** pi's compaction settings for the model. */
@@ -43,30 +42,31 @@ export class Windows {
 	}
 
 	/** In pi's estimate. */
-	roomWithin(limit: Limit, model: PiModel): number {
-		return roomWithin(limit, this.compactionFor(model).reserveTokens);
+	roomWithin(limit: Limit, model: PiModel, systemTokens = 0): number {
+		return roomWithin(limit, this.compactionFor(model).reserveTokens, systemTokens);
 	}
 
-	/** The limit that an overflow shows. `news` is there if that is kept from now on. */
-	learn(
-		model: PiModel,
-		error: string,
-		size: ConversationSize,
-	): { limit: Limit; news?: [line: string, advice: string] } {
-		const { ctx, pi } = this.#session;
-		const name = fullName(model);
-		const largestAnswered = largestAnsweredTokens(ctx, { provider: model.provider, model: model.id });
-		const limit = limitShownBy({ error, estimated: size.estimated, counted: size.tokens, largestAnswered });
-		const known = this.#learned.get(name);
+	/** The limit that an overflow shows. One below the listed window becomes a cure. */
+	async learn(model: PiModel, overflow: Incident, size: ConversationSize, journal: Journal): Promise<Limit> {
+		const { target, error, failure, disguise = failure } = overflow;
+		const largestAnswered = largestAnsweredTokens(this.#session.ctx, target);
+		// The figures in an error that is about something else are no window.
+		const shown = {
+			error: overflow.disguise ? "" : error,
+			estimated: size.estimated,
+			counted: size.tokens,
+			largestAnswered,
+		};
+		const limit = failure.limit ?? limitShownBy(shown);
+		const [known, earlier] = [this.learned(model), this.learned(model, true)];
 		const isLower = known
 			? limit.tokens / limit.scale < known.tokens / known.scale
 			: limit.tokens < LISTED_SHARE * model.contextWindow;
-		if (!isLower || (!limit.isStated && limit.tokens < SMALLEST_GUESS_TOKENS)) return { limit };
-		this.#learned.set(name, limit);
-		const entry: Entries["resilience.limit"] = { version: 1, model: name, ...limit };
-		pi.appendEntry("resilience.limit", entry);
-		if (known?.tokens === limit.tokens) return { limit };
-		const line = `${name} takes ${limit.isStated ? "" : "about "}${limit.tokens} tokens, not the listed ${model.contextWindow}.`;
-		return { limit, news: [line, `For good: "contextWindow": ${limit.tokens} in models.json`] };
+		if (!isLower || (!limit.isStated && limit.tokens < SMALLEST_GUESS_TOKENS)) return limit;
+		await this.#cures.keep(target, [{ repair: SMALLER_WINDOW.name, edit: limit }], disguise);
+		const line = `${fullName(model)} takes ${limit.isStated ? "" : "about "}${limit.tokens} tokens, not the listed ${model.contextWindow}.`;
+		if (earlier?.tokens !== limit.tokens)
+			journal.note("size", target, line, earlier ? [] : [`For good: ${SMALLER_WINDOW.advise?.(limit)}`]);
+		return limit;
 	}
 }

@@ -1,10 +1,18 @@
 import type { AssistantMessage, ToolResultMessage } from "@earendil-works/pi-ai";
 import { SHORT_MESSAGE } from "../../core/diagnosis/excerpts.ts";
+import { unlessHalt } from "../../core/episode.ts";
 import type { Failure } from "../../core/failure/failure.ts";
 import { CallStreak } from "../../core/guard/call-streak.ts";
 import { isLimitNotice } from "../../core/guard/false-finish.ts";
-import { type Finding, inspect, SAME_CALLS_LIMIT, WORD_ON_REPEATS } from "../../core/guard/guards.ts";
-import { textOf } from "../../core/message.ts";
+import {
+	adviceForBrokenCall,
+	inspect,
+	type Objection,
+	SAME_CALLS_LIMIT,
+	WORD_ON_REPEATS,
+} from "../../core/guard/guards.ts";
+import { CONTINUE_NUDGE, isLongTextAlone } from "../../core/guard/shortfall.ts";
+import { callsOf, textOf } from "../../core/message.ts";
 import { backoffMs } from "../../core/policy/backoff.ts";
 import type { Attempt } from "../attempt/attempt.ts";
 import type { Session } from "../session.ts";
@@ -21,6 +29,7 @@ export class Doubts {
 	/** A reply that is the answer if nothing better comes. It is a copy, since pi replaces a message in place. */
 	#setAside: { reply: AssistantMessage; failure: Failure } | undefined;
 	#hasSpokenOfRepeats = false;
+	#wasTextCut = false;
 
 	constructor(session: Session, driver: Driver) {
 		this.#session = session;
@@ -30,6 +39,7 @@ export class Doubts {
 	/** The request has been answered, or is over. */
 	reset(): void {
 		this.#setAside = undefined;
+		this.#wasTextCut = false;
 	}
 
 	/** For a model that has been asked about a loop: as much as its output limit can hold. */
@@ -58,7 +68,7 @@ export class Doubts {
 	}
 
 	/** What the guards have against a reply. */
-	async onReply(reply: AssistantMessage, attempt: Attempt): Promise<Finding | undefined> {
+	async onReply(reply: AssistantMessage, attempt: Attempt): Promise<Objection | undefined> {
 		const { pi, ctx, settings } = this.#session;
 		const { streak } = this;
 		const note = (line: string): void => this.#driver.journal.note("doubt", attempt.target, line);
@@ -66,13 +76,25 @@ export class Doubts {
 		const history = (): ReturnType<typeof ctx.sessionManager.buildSessionProjection>["messages"] =>
 			ctx.sessionManager.buildSessionProjection().messages;
 		const text = textOf(reply).trim();
-		const finding = inspect({ reply, text, streak, tools: () => pi.getActiveTools(), history }, settings.guards);
-		if (!finding && attempt.hasRepeated && reply.stopReason === "toolUse")
+		const objection = inspect({ reply, text, streak, tools: () => pi.getActiveTools(), history }, settings.guards);
+		if (!objection && attempt.hasRepeated && reply.stopReason === "toolUse")
 			note("A call repeats itself, but the model meant that, so it runs.");
-		if (finding && "class" in finding && finding.mayBeMeant) this.#setAside = { reply: { ...reply }, failure: finding };
-		if (!finding || "class" in finding || (await this.#isNoticeForAll(attempt))) return finding;
+		if (objection && "class" in objection && objection.mayBeMeant)
+			this.#setAside = { reply: { ...reply }, failure: objection };
+		if (!objection || "class" in objection || (await this.#isNoticeForAll(attempt))) return objection;
 		if (!ctx.signal?.aborted) note("The reply reads like a limit notice, but the model answers, so it stands.");
 		return undefined;
+	}
+
+	/** A gateway's limit on a reply would meet a new start again, so the model is told how to get round it. */
+	adviceFor(broken: AssistantMessage, failure: Failure): string | undefined {
+		if (failure.class !== "transient") return undefined;
+		const wasCut = this.#wasTextCut;
+		this.#wasTextCut = isLongTextAlone(broken);
+		if (this.#wasTextCut) return wasCut ? CONTINUE_NUDGE : undefined;
+		return this.#session.settings.guards.cutCall && callsOf(broken).length > 0
+			? adviceForBrokenCall(this.streak)
+			: undefined;
 	}
 
 	/** The reply that stands, now that nothing else has come of asking. */
@@ -88,9 +110,9 @@ export class Doubts {
 	}
 
 	/** A proxy gives its notice to any request, and a model does not. */
-	async #isNoticeForAll({ call }: Attempt): Promise<boolean> {
-		if (!call) return false;
-		const { reply, setback } = await this.#driver.probe(call, [SHORT_MESSAGE], [], this.#session.ctx.signal);
-		return setback ? ["quota", "rate_limit"].includes(setback.failure.class) : isLimitNotice(textOf(reply).trim());
+	async #isNoticeForAll(attempt: Attempt): Promise<boolean> {
+		const ended = await this.#driver.probe(attempt, [SHORT_MESSAGE], attempt.changes).catch(unlessHalt);
+		if (ended?.reply.stopReason !== "error") return ended !== undefined && isLimitNotice(textOf(ended.reply).trim());
+		return ["quota", "rate_limit"].includes((await this.#driver.read(ended)).failure.class);
 	}
 }

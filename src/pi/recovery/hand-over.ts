@@ -3,13 +3,12 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { PI_DEFAULT_MAX_RETRIES } from "../../config/limits.ts";
 import { passesWithTime } from "../../core/failure/failure.ts";
+import type { Incident } from "../../core/incident.ts";
 import { oneLine } from "../../report/output.ts";
 import { CAUSES } from "../../report/phrases.ts";
-import type { Incident } from "../../report/story.ts";
 import type { Session } from "../session.ts";
 import { asError, asNoOverflow, asOverflow, piReading } from "../transcript/replacements.ts";
 import type { Driver } from "./driver.ts";
-import type { Setback } from "./reader.ts";
 
 /** What pi's own loop will make of an error, after our help. */
 interface HandOverPlan {
@@ -41,14 +40,14 @@ export class HandOver {
 	}
 
 	/** Gives the message for pi's loop, and records the failure if that will retry. */
-	async take(reply: AssistantMessage, setback: Setback): Promise<{ message: AssistantMessage; willRetry: boolean }> {
+	async take(reply: AssistantMessage, incident: Incident): Promise<{ message: AssistantMessage; willRetry: boolean }> {
 		const { attempts, journal } = this.#driver;
-		const plan = planHandOver(this.#session, setback, this.#retriesMade);
+		const plan = planHandOver(this.#session, incident, this.#retriesMade);
 		this.#retriesMade = plan.retry?.number ?? 0;
 		// A router may answer a stated wait by choosing another model.
 		const keepsWait = this.#session.driver === "pi" && !this.#session.whyLeftToPi;
-		if (plan.retry) journal.record(setback, await attempts.leaveToPi(setback, keepsWait));
-		return { message: handedOver(this.#session, reply, setback, plan), willRetry: plan.retry !== undefined };
+		if (plan.retry) journal.record(incident, await attempts.leaveToPi(incident, keepsWait));
+		return { message: handedOver(this.#session, reply, incident, plan), willRetry: plan.retry !== undefined };
 	}
 }
 

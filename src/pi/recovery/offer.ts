@@ -1,34 +1,55 @@
-// With no chain, the TUI offers another model before it gives up.
+// With no chain, the TUI offers another model, or a wait for the reset, before it gives up.
 import { fullName, mainChain } from "../../core/chain.ts";
+import type { Failure } from "../../core/failure/failure.ts";
+import type { Incident } from "../../core/incident.ts";
 import { oneLine } from "../../report/output.ts";
-import { CAUSES, price } from "../../report/phrases.ts";
+import { CAUSES, localTime, price, timeLeft } from "../../report/phrases.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
 import type { Models } from "../models/models.ts";
 import type { Session } from "../session.ts";
-import type { Setback } from "./reader.ts";
 
 const OFFER_MS = 30_000;
 const MAX_OFFERED = 10;
 const [ONCE, FOR_GOOD, GIVE_UP] = ["Just this once", "From now on: add it to the chain", "None: give up"];
 
-export function mayOffer(
-	{ ctx, fallbackEnabled }: Session,
-	models: Models,
-	primary: string,
-	{ failure }: Setback,
-): boolean {
-	const isForAnotherModel = failure.class !== "content_policy" && failure.class !== "truncated";
-	return ctx.mode === "tui" && fallbackEnabled && isForAnotherModel && models.configuredChain(primary).length === 0;
-}
-
-/** Asks whether another model that the user is logged in to should take over, and puts that one on the chain. */
-export async function offerModels(
+/** Puts the model that the user picks on the chain. Gives the failure, marked if the user would rather wait. */
+export async function offerWayOut(
 	session: Session,
 	models: Models,
 	primary: string,
-	{ failure, target }: Setback,
-): Promise<void> {
+	incident: Incident,
+): Promise<Failure> {
 	const { ctx, config, output, modelName } = session;
+	const { failure, endedAtMs } = incident;
+	const isAnswer = failure.mayBeMeant || failure.class === "content_policy" || failure.class === "truncated";
+	if (ctx.mode !== "tui" || isAnswer || models.configuredChain(primary).length > 0) return failure;
+	const shown = session.fallbackEnabled ? othersFor(session, primary, incident) : [];
+	const resetAtMs = failure.waitMs && endedAtMs + failure.waitMs;
+	const wait = resetAtMs
+		? [`Wait for the reset at ${localTime(resetAtMs, Date.now())}, in ${timeLeft(resetAtMs - Date.now())}`]
+		: [];
+	if (shown.length + wait.length === 0) return failure;
+
+	const rows = shown.map((model) => oneLine(`${fullName(model)} · ${price(model.cost)}`));
+	const options = { timeout: OFFER_MS, signal: ctx.signal };
+	const question = [wait.length > 0 && "wait", rows.length > 0 && "go on with another model"]
+		.filter(Boolean)
+		.join(", or ");
+	const title = oneLine(
+		`${modelName} cannot answer: ${CAUSES[failure.class]}. ${question.replace(/^./, (first) => first.toUpperCase())}?`,
+	);
+	const answer = (await ctx.ui.select(title, [GIVE_UP, ...wait, ...rows], options)) ?? "";
+	if (wait.includes(answer)) return { ...failure, isAwaited: true };
+	const chosen = shown[rows.indexOf(answer)];
+	const lasting = chosen && (await ctx.ui.select(oneLine(`Use ${fullName(chosen)}`), [ONCE, FOR_GOOD], options));
+	if (chosen && lasting) models.offered = fullName(chosen);
+	if (lasting !== FOR_GOOD) return failure;
+	const saving = config.save(mainChain(session.settings.fallback, primary).keys, [models.offered]);
+	await saving.catch((error: Error) => output.notice(error.message, "error"));
+	return failure;
+}
+
+function othersFor({ ctx, modelName }: Session, primary: string, { failure, target }: Incident): PiModel[] {
 	const others = ctx.modelRegistry.getAvailable().filter((model) => {
 		const sharesKey = failure.trait === "key_rejected" && model.provider === target.provider;
 		return ![primary, modelName].includes(fullName(model)) && !sharesKey && model.api !== "pi-virtual";
@@ -41,17 +62,5 @@ export async function offerModels(
 			: others.filter(({ provider }) => provider === model.provider).indexOf(model) +
 				Number(model.provider === target.provider) / 2;
 	const places = new Map(others.map((model) => [model, placeOf(model)]));
-	const shown = others.toSorted((a, b) => Number(places.get(a)) - Number(places.get(b))).slice(0, MAX_OFFERED);
-	if (shown.length === 0) return;
-
-	const rows = shown.map((model) => oneLine(`${fullName(model)} · ${price(model.cost)}`));
-	const options = { timeout: OFFER_MS, signal: ctx.signal };
-	const title = oneLine(`${modelName} cannot answer: ${CAUSES[failure.class]}. Go on with another model?`);
-	const chosen = shown[rows.indexOf((await ctx.ui.select(title, [GIVE_UP, ...rows], options)) ?? "")];
-	const lasting = chosen && (await ctx.ui.select(oneLine(`Use ${fullName(chosen)}`), [ONCE, FOR_GOOD], options));
-	if (!chosen || !lasting) return;
-	models.offered = fullName(chosen);
-	if (lasting !== FOR_GOOD) return;
-	const saving = config.save(mainChain(session.settings.fallback, primary).keys, [models.offered]);
-	await saving.catch((error: Error) => output.notice(error.message, "error"));
+	return others.toSorted((a, b) => Number(places.get(a)) - Number(places.get(b))).slice(0, MAX_OFFERED);
 }

@@ -1,11 +1,11 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
-import { lazyStream } from "../../sdk.ts";
+import { fullName } from "../../core/chain.ts";
 import { Attempt } from "../attempt/attempt.ts";
 import { relayOf } from "../attempt/send.ts";
-import { type Call, claimSession, claimSignal, type Send } from "../attempt/wrapper.ts";
+import { type Call, claimSession, claimSignal } from "../attempt/wrapper.ts";
 import { wrapProvider } from "../attempt/wrapping.ts";
 import type { Session } from "../session.ts";
-import type { Driver } from "./driver.ts";
+import type { Driver, SessionParts } from "./driver.ts";
 
 const NOTABLE_SILENCE_MS = 60_000;
 
@@ -14,17 +14,27 @@ export class Outgoing {
 	/** Present while it is under way. */
 	attempt: Attempt | undefined;
 	readonly #session: Session;
+	readonly #parts: SessionParts;
 	readonly #driver: Driver;
+	#latest: { provider: string; options: Call["options"] } | undefined;
 	#releaseSession: (() => void) | undefined;
 
-	constructor(session: Session, driver: Driver) {
-		this.#session = session;
+	constructor(parts: SessionParts, driver: Driver) {
+		this.#parts = parts;
+		this.#session = parts.session;
 		this.#driver = driver;
 	}
 
 	/** The attempt, if no wrapper has seen it: a virtual model's, or one that another extension has taken. */
 	get bypassing(): Attempt | undefined {
 		return this.attempt?.call ? undefined : this.attempt;
+	}
+
+	/** What pi and other extensions gave the latest request. Its headers are only for the provider that it went to. */
+	latestOptions(provider: string): Call["options"] | undefined {
+		return (
+			this.#latest && { ...this.#latest.options, ...(provider !== this.#latest.provider && { headers: undefined }) }
+		);
 	}
 
 	/** Has the request that pi is about to send pass through the attempt. */
@@ -51,23 +61,8 @@ export class Outgoing {
 		wrapProvider(access, model);
 		attempt.whenOver(claimSignal(signal, relayOf(attempt, access), sessionId));
 		this.#releaseSession = claimSession(sessionId, (call, send) =>
-			lazyStream(call.model, () => this.#sendBeside(call, send), undefined, call.options.signal),
+			this.#parts.sender.pass(this.#driver.planFor(this.#parts.accounts.targetFor(fullName(call.model))), call, send),
 		);
-	}
-
-	async #sendBeside(call: Call, send: Send): Promise<ReturnType<Send>> {
-		const driver = this.#driver;
-		if (await driver.isOverBudget(call.model)) throw new Error("pi-resilience's limit on spending is reached.");
-		const target = driver.targetFor(call.model);
-		const attempt = new Attempt({ target, edits: driver.editsFor(target) });
-		const stream = relayOf(attempt, this.#session.access)(call, send);
-		stream
-			.result()
-			.finally(() => attempt.finish())
-			.then((reply) => driver.charge({ attempt, reply }))
-			// The session may have ended meanwhile.
-			.catch(() => {});
-		return stream;
 	}
 
 	/** The attempt that led to this reply. A request can fail before it has one, as when a router throws. */
@@ -75,7 +70,15 @@ export class Outgoing {
 		const attempt = this.attempt ?? new Attempt({ target: this.#driver.target });
 		this.attempt = undefined;
 		attempt.finish();
-		if (attempt.call) return attempt;
+		if (attempt.call) {
+			const { onPayload, headers, identity, apiKey = "\0" } = attempt.call.options;
+			const kept = Object.entries(headers ?? {}).filter(([, value]) => !value?.includes(apiKey));
+			this.#latest = {
+				provider: attempt.target.provider,
+				options: { onPayload, identity, headers: Object.fromEntries(kept) },
+			};
+			return attempt;
+		}
 		// The next request needs a new wrapper.
 		this.#session.home.memory.layered.delete(attempt.target.provider);
 		// It was sent whatever we wanted, and its answer stands.

@@ -1,36 +1,17 @@
-import type { AssistantMessage } from "@earendil-works/pi-ai";
-import type { Failed } from "../../core/attempts.ts";
-import type { ErrorReport } from "../../core/failure/evidence.ts";
+import type { Sent } from "../../core/case.ts";
+import type { Means } from "../../core/episode.ts";
+import { type ErrorReport, gatherEvidence } from "../../core/failure/evidence.ts";
 import { type Failure, isAboutAccount } from "../../core/failure/failure.ts";
 import { fullestWindow } from "../../core/failure/rate-headers.ts";
 import { excerptOf } from "../../core/failure/redact.ts";
-import type { Finding } from "../../core/guard/guards.ts";
-import type { Treatment } from "../../core/repair/repairs.ts";
+import type { Incident } from "../../core/incident.ts";
 import { ownerOf } from "../../core/target.ts";
 import { plain } from "../../report/output.ts";
-import type { Incident } from "../../report/story.ts";
 import type { Credentials } from "../accounts/credentials.ts";
-import type { Attempt } from "../attempt/attempt.ts";
+import type { Attempt, Ended } from "../attempt/attempt.ts";
+import { largestAnsweredTokens } from "../models/conversation-size.ts";
 import type { Session } from "../session.ts";
 import type { SessionWorld } from "./world.ts";
-
-export const RENEWAL = "new-credential";
-
-/** An attempt that is over. `finding` is what a guard has against the reply. */
-export interface Ended {
-	attempt: Attempt;
-	reply: AssistantMessage;
-	finding?: Finding;
-	endedAtMs: number;
-}
-
-/** A failure, with all that `Attempts` and the journal need of it. */
-export interface Setback extends Omit<Failed, "mayCompact">, Incident {
-	/** The provider reported it, and no guard of ours. */
-	isError?: boolean;
-	/** The credential had been renewed for this request already. */
-	wasRenewed?: boolean;
-}
 
 interface Parts {
 	session: Session;
@@ -38,49 +19,64 @@ interface Parts {
 	credentials: Credentials;
 }
 
-/** Names the failures of one request, and finds the quick cure for a cause that the error names. */
+/** Turns the failed attempts at one request into what an episode goes by. */
 export class Reader {
 	readonly #parts: Parts;
-	readonly #treatment: Treatment;
 	/** The owners whose credential we have tried to renew for this request, and whether that gave a new one. */
 	readonly #renewed = new Map<string, boolean>();
 
-	constructor(parts: Parts, treatment: Treatment) {
+	constructor(parts: Parts) {
 		this.#parts = parts;
-		this.#treatment = treatment;
 	}
 
-	reset(): void {
-		this.#renewed.clear();
-	}
-
-	async name({ attempt, reply, finding, endedAtMs }: Ended): Promise<Setback> {
+	async incidentOf({ attempt, reply, objection, endedAtMs }: Ended): Promise<Incident> {
 		const { target, sentAtMs, interruption, evidence } = attempt;
-		const found = interruption?.kind === "failure" ? interruption.failure : finding;
+		const found = interruption?.kind === "failure" ? interruption.failure : objection;
+		this.#parts.credentials.lookAtLogins();
 		if (found && "class" in found) {
 			const isShort = found.class === "empty" || found.class === "truncated";
 			const what =
-				found.class === "context_overflow" ? "request was held" : `reply ${isShort ? `was ${found.class}` : "failed"}`;
-			const error = `The ${what}: ${found.reason}.`;
-			return { target, sentAtMs, endedAtMs, failure: found, error };
+				found.trait === "outgrown" ? "request was held" : `reply ${isShort ? `was ${found.class}` : "failed"}`;
+			return { target, sentAtMs, endedAtMs, failure: found, error: `The ${what}: ${found.reason}.` };
 		}
 		const report = found ? { ...found, provider: target.provider } : evidence.report(reply);
-		const setback = await this.#named(found?.errorMessage ?? evidence.errorText(reply), report, attempt, endedAtMs);
-		return { ...setback, isError: !found };
+		return this.#named(found?.errorMessage ?? evidence.errorText(reply), report, attempt, endedAtMs);
 	}
 
-	async read(ended: Ended): Promise<Setback> {
-		const { attempt, reply, endedAtMs } = ended;
-		const { target, evidence } = attempt;
-		const setback = await this.name(ended);
-		if (!setback.isError || !attempt.call) return setback;
-		const remedy = this.#parts.session.settings.repair.enabled
-			? this.#treatment.attempt(evidence.report(reply), setback.failure, { ...evidence, target }, endedAtMs)
-			: undefined;
-		return remedy || setback.failure.class !== "auth" ? { ...setback, remedy } : this.#withRenewal(setback, attempt);
+	/** The request as it left, if it went through us and may be repaired. Only a provider's own error has words. */
+	sentIn({ attempt, reply, objection }: Ended): Sent | undefined {
+		const { session } = this.#parts;
+		const { target, evidence, call, interruption } = attempt;
+		if (!call || !session.settings.repair.enabled) return undefined;
+		const { text, words, status } = gatherEvidence(objection || interruption ? {} : evidence.report(reply), 0);
+		const { history, payload, foreign, api, effort } = evidence;
+		const size = attempt.size();
+		const isLargest = size.counted + size.uncounted > largestAnsweredTokens(session.ctx, target);
+		return { text, words, status, provider: target.provider, history, payload, foreign, api, effort, size, isLargest };
 	}
 
-	async #named(text: string, report: ErrorReport, attempt: Attempt, endedAtMs: number): Promise<Setback> {
+	async renew(incident: Incident, attempt: Attempt): ReturnType<NonNullable<Means["renew"]>> {
+		const owner = ownerOf(attempt.target);
+		if (!attempt.call || !isRenewable(incident.failure) || this.#renewed.has(owner))
+			return { incident, wasRenewed: this.#renewed.get(owner) };
+		try {
+			const description = await this.#parts.credentials.renew(attempt);
+			this.#renewed.set(owner, description !== undefined);
+			return {
+				incident,
+				option: description ? { kind: "renew", loss: "none", name: "new-credential", description } : undefined,
+			};
+		} catch (error) {
+			// A login's host that is down is an outage, and one that refuses adds nothing to what the provider said.
+			const errorMessage = (error as Error).message;
+			const cause = await this.#named(errorMessage, { errorMessage }, attempt, Date.now());
+			if (cause.failure.class !== "auth") return { incident: cause };
+			this.#renewed.set(owner, true);
+			return { incident, wasRenewed: true };
+		}
+	}
+
+	async #named(text: string, report: ErrorReport, attempt: Attempt, endedAtMs: number): Promise<Incident> {
 		const { session, world, credentials } = this.#parts;
 		const { target, sentAtMs, evidence } = attempt;
 		const failure = world.classify(report, endedAtMs);
@@ -89,22 +85,6 @@ export class Reader {
 		const credential = await credentials.blamedBy(failure, attempt);
 		const secrets = attempt.call ? evidence.secrets : await credentials.secretsOf(target);
 		return { target, sentAtMs, endedAtMs, failure, error: plain(excerptOf(text, secrets)), credential, planWindow };
-	}
-
-	async #withRenewal(setback: Setback, attempt: Attempt): Promise<Setback> {
-		const owner = ownerOf(attempt.target);
-		if (!isRenewable(setback.failure) || this.#renewed.has(owner))
-			return { ...setback, wasRenewed: this.#renewed.get(owner) };
-		try {
-			const description = await this.#parts.credentials.renew(attempt);
-			this.#renewed.set(owner, description !== undefined);
-			return { ...setback, remedy: description === undefined ? undefined : { name: RENEWAL, description } };
-		} catch (error) {
-			// A login's host that is down is an outage, and one that refuses adds nothing to what the provider said.
-			const errorMessage = (error as Error).message;
-			const cause = await this.#named(errorMessage, { errorMessage }, attempt, Date.now());
-			return cause.failure.class === "auth" ? { ...setback, wasRenewed: true } : cause;
-		}
 	}
 }
 

@@ -1,6 +1,7 @@
 import type { SessionBoundaryDraft } from "@earendil-works/pi-coding-agent";
 import { fullName } from "../../core/chain.ts";
 import type { Failure } from "../../core/failure/failure.ts";
+import type { Incident } from "../../core/incident.ts";
 import { isSentReply } from "../../core/message.ts";
 import type { Limit } from "../../core/size/limit.ts";
 import { compaction, latestTurnAt, type RoomStep, shortening, systemTokens, total } from "../../core/size/plan.ts";
@@ -14,7 +15,6 @@ import type { Windows } from "../models/windows.ts";
 import type { Session } from "../session.ts";
 import { compactionAt, type Placed, shortenedResults } from "../transcript/room-edits.ts";
 import type { Driver } from "./driver.ts";
-import type { Setback } from "./reader.ts";
 
 const MAX_STEPS = 6;
 /** After a rejection the next request is smaller by this much, whatever the figures say. */
@@ -23,12 +23,13 @@ const PROMPTS_SHARE = 0.15;
 
 export const OUTGROWN: Failure = {
 	class: "context_overflow",
+	trait: "outgrown",
 	rule: "outgrown",
 	reason: "the conversation has outgrown the model",
 };
 
 /** pi's own compaction, a step of ours, or why nothing helps. */
-export type Way = { kind: "pi" } | RoomStep | { kind: "none"; why: string; prompt?: Placed };
+export type Way = { kind: "pi" } | RoomStep | { kind: "none"; why: string };
 
 type BeforeSummary = (preparation: Parameters<typeof compact>[0], signal: AbortSignal) => void;
 
@@ -81,14 +82,18 @@ export class Room {
 	}
 
 	/** What to do about an overflow. */
-	wayFor({ failure, error, target }: Setback): Way {
+	async wayFor(overflow: Incident): Promise<Way> {
 		const { model } = this.#session.ctx;
 		if (!model || !this.#isOurs) return { kind: "pi" };
 		const items = this.#items();
-		if (failure.rule !== OUTGROWN.rule) {
-			const { limit, news } = this.#windows.learn(model, error, sizeOf(items.map(({ message }) => message)));
-			if (news) this.#driver.journal.note("size", target, news[0], [news[1]]);
-			const room = Math.min(this.#windows.roomWithin(limit, model), SMALLER * total(items));
+		if (overflow.failure.trait !== "outgrown") {
+			const limit = await this.#windows.learn(
+				model,
+				overflow,
+				sizeOf(items.map(({ message }) => message)),
+				this.#driver.journal,
+			);
+			const room = Math.min(this.#windows.roomWithin(limit, model, systemTokens(items)), SMALLER * total(items));
 			this.#tight = { model: fullName(model), limit, room };
 		}
 		const tight = this.#tightFor(model);
@@ -168,8 +173,14 @@ export class Room {
 
 	#tightFor(model: PiModel): Tight | undefined {
 		if (this.#tight?.model === fullName(model)) return this.#tight;
-		const limit = this.#windows.learned.get(fullName(model));
-		return limit && { model: fullName(model), limit, room: this.#windows.roomWithin(limit, model) };
+		const limit = this.#windows.learned(model);
+		return (
+			limit && {
+				model: fullName(model),
+				limit,
+				room: this.#windows.roomWithin(limit, model, systemTokens(this.#items())),
+			}
+		);
 	}
 
 	/** A failed reply is left out of the request, so it takes no room. */
@@ -200,10 +211,14 @@ export class Room {
 		) {
 			return {
 				kind: "none",
-				prompt,
-				why: `The prompt is about ${counted(prompt.tokens)} tokens, and ${takes}. It is left out from now on.`,
+				why: `The prompt is about ${counted(prompt.tokens)} tokens, and ${takes}. It stays for a model with room.`,
 			};
 		}
+		if (limit.isStated && counted(system) >= limit.tokens)
+			return {
+				kind: "none",
+				why: `The system prompt and tools alone are about ${counted(system)} tokens, and ${takes}.`,
+			};
 		const mayCompact = enabled && !this.#whyNoSummary;
 		// pi keeps the latest 20,000 tokens, as a rule, and makes no summary of less.
 		const kept = Math.min(keepRecentTokens, total(items) - system);

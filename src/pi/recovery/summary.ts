@@ -3,15 +3,16 @@ import { fullName } from "../../core/chain.ts";
 import { shortfallOf } from "../../core/guard/shortfall.ts";
 import { textOf } from "../../core/message.ts";
 import { SummaryText } from "../../core/size/summary-text.ts";
-import { nameOf } from "../../core/target.ts";
+import type { Step } from "../../core/step.ts";
+import { isOurChoice, nameOf } from "../../core/target.ts";
 import { lazyStream } from "../../sdk.ts";
+import type { Ended } from "../attempt/attempt.ts";
 import { optionsLike, relayOf, sendOwn } from "../attempt/send.ts";
 import { type Call, claimSignal, type Send } from "../attempt/wrapper.ts";
 import { wrapProvider } from "../attempt/wrapping.ts";
 import { sizeOf } from "../models/conversation-size.ts";
 import { asFinal } from "../transcript/replacements.ts";
-import { Driver, MAKING_ROOM, type Shared } from "./driver.ts";
-import type { Ended, Setback } from "./reader.ts";
+import { Driver, type SessionParts } from "./driver.ts";
 
 const CHARS_PER_TOKEN = 4;
 /** Of a window, what the request may fill. The rest is for the summary. */
@@ -22,21 +23,25 @@ const BE_BRIEF = "\n\nYour last summary ran out of room. Write a much shorter on
  * pi makes the summary itself, with its own prompts and file lists. Each request that it sends with this signal
  * becomes one of ours, and pi sees only how it ends.
  */
-export function claimSummaries(shared: Shared, primary: () => string, signal: AbortSignal): void {
-	const { ctx, driver, modelName } = shared.session;
-	if (!ctx.model || driver !== "extension") return;
-	shared.session.lookAgain();
-	wrapProvider(shared.session.access, ctx.model);
+export function claimSummaries(parts: SessionParts, signal: AbortSignal): void {
+	const { session, sender, accounts, selection } = parts;
+	const { ctx, driver, modelName } = session;
+	if (!ctx.model || session.whyLeftToPi) return;
+	session.lookAgain();
+	wrapProvider(session.access, ctx.model);
 	claimSignal(signal, (call, send) => {
 		// Another extension may be making a summary of its own, on a model of its choice.
 		if (fullName(call.model) !== modelName) return send(call);
-		return lazyStream(call.model, async () => new Summary(shared, primary, call, send).events(), undefined, signal);
+		const target = accounts.targetFor(modelName);
+		if (driver !== "extension")
+			return sender.pass({ target, isOurs: isOurChoice(target, selection.primary) }, call, send);
+		return lazyStream(call.model, async () => new Summary(parts, call, send).events(), undefined, signal);
 	});
 }
 
 /** One request for a summary, on whichever model can answer. The session's model is not changed. */
 class Summary {
-	readonly #shared: Shared;
+	readonly #shared: SessionParts;
 	readonly #call: Call;
 	readonly #send: Send;
 	readonly #driver: Driver;
@@ -48,7 +53,7 @@ class Summary {
 	#effort: SimpleStreamOptions["reasoning"];
 	#plea = "";
 
-	constructor(shared: Shared, primary: () => string, call: Call, send: Send) {
+	constructor(shared: SessionParts, call: Call, send: Send) {
 		const { session } = shared;
 		let sessionModel = session.modelName;
 		this.#shared = shared;
@@ -60,11 +65,10 @@ class Summary {
 		this.#driver = new Driver(shared, {
 			kind: "summary",
 			model: () => this.#model,
-			primary,
-			mayReturn: () => false,
 			size: () => sizeOf(this.#messages),
-			moveTo: async (model) => {
-				this.#model = model;
+			moveTo: async (to, why) => {
+				shared.selection.moved(this.#driver.target, to, { ...why, isSummary: true });
+				this.#model = nameOf(to);
 				return true;
 			},
 			onTick: async () => {
@@ -97,9 +101,10 @@ class Summary {
 
 	async #result(): Promise<AssistantMessage | Error> {
 		const { windows } = this.#shared.models;
-		const known = windows.learned.get(this.#model);
+		const known = windows.learned(this.#call.model);
 		const room = known && windows.roomWithin(known, this.#call.model);
-		if (room && sizeOf(this.#messages).estimated > room) this.#shrinkTo(room);
+		const maxChars = room && sizeOf(this.#messages).estimated > room ? this.#charsWithin(room) : 0;
+		if (this.#text.mayShrinkTo(maxChars)) this.#shrinkTo(maxChars);
 		let usage: Usage | undefined;
 		for (;;) {
 			const reply = await this.#part();
@@ -114,15 +119,15 @@ class Summary {
 		const driver = this.#driver;
 		const { signal } = this.#call.options;
 		for (;;) {
-			let step: Awaited<ReturnType<Driver["advance" | "recordFailure"]>> = await driver.advance("send", signal);
+			let step: Step | undefined = await driver.advance("send", signal);
 			if (step?.action === "send") {
 				const ended = await this.#attempt();
-				await driver.charge(ended);
 				if (signal?.aborted) return new Error("It was cancelled.");
+				const { interruption } = ended.attempt;
 				if (ended.reply.stopReason === "length" && this.#askForLess()) continue;
-				if (ended.reply.stopReason !== "error" && !ended.finding)
+				if (ended.reply.stopReason !== "error" && !ended.objection)
 					return driver.recordReply(ended).then(() => ended.reply);
-				step = await driver.recordFailure(await this.#withRoom(await driver.read(ended)), false);
+				step = interruption?.kind === "stop" ? interruption.step : await this.#onFailure(ended);
 			}
 			if (!step) return new Error("It was cancelled.");
 			if (step.action === "stop") return new Error(asFinal(driver.explainStop(step), this.#call.model.provider));
@@ -144,27 +149,32 @@ class Summary {
 		return true;
 	}
 
-	/** A model with room comes first. Without one, the request is made smaller. */
-	async #withRoom(setback: Setback): Promise<Setback> {
+	async #onFailure(ended: Ended): Promise<Step> {
 		const { catalog, windows } = this.#shared.models;
-		const model = catalog.find(nameOf(setback.target));
-		if (setback.failure.class !== "context_overflow" || setback.remedy || !model) return setback;
-		const size = sizeOf(this.#messages);
-		const { limit, news } = windows.learn(model, setback.error, size);
-		if (news) this.#driver.journal.note("size", setback.target, news[0], [news[1]]);
-		if (await this.#driver.hasRoomElsewhere(setback)) return setback;
-		this.#driver.forgetDiagnosis();
-		const isSmaller = this.#shrinkTo(Math.min(windows.roomWithin(limit, model), REQUEST_SHARE * size.estimated));
-		return isSmaller ? { ...setback, remedy: MAKING_ROOM } : setback;
+		const driver = this.#driver;
+		let maxChars = 0;
+		const { step, option } = await driver.respond(await driver.read(ended), ended, {
+			room: async (overflow) => {
+				const model = catalog.find(nameOf(overflow.target)) ?? this.#call.model;
+				const size = sizeOf(this.#messages);
+				const limit = await windows.learn(model, overflow, size, driver.journal);
+				maxChars = this.#charsWithin(Math.min(windows.roomWithin(limit, model), REQUEST_SHARE * size.estimated));
+				return { hasStep: this.#text.mayShrinkTo(maxChars) };
+			},
+		});
+		if (option?.kind === "make_room") this.#shrinkTo(maxChars);
+		return step;
 	}
 
-	#shrinkTo(tokens: number): boolean {
-		const besides = sizeOf(this.#call.context.messages.slice(0, -1)).estimated;
-		if (!this.#text.shrink((tokens - besides) * CHARS_PER_TOKEN)) return false;
+	#charsWithin(tokens: number): number {
+		return (tokens - sizeOf(this.#call.context.messages.slice(0, -1)).estimated) * CHARS_PER_TOKEN;
+	}
+
+	#shrinkTo(maxChars: number): void {
+		this.#text.shrink(maxChars);
 		this.#isAltered = true;
 		const line = this.#text.isInParts ? "Summarising in parts" : "Shortened bulky calls and results";
 		this.#driver.journal.note("size", this.#driver.target, `${line}, since the summary's request is too large.`);
-		return true;
 	}
 
 	async #attempt(): Promise<Ended> {
@@ -184,9 +194,9 @@ class Summary {
 					context: asked.context,
 					options: { ...(await optionsLike(asked, model.provider, registry)), maxTokens, reasoning: this.#effort },
 				});
-		attempt.finish();
 		const shortfall = shortfallOf(reply);
-		return { attempt, reply, finding: shortfall?.class === "empty" ? shortfall : undefined, endedAtMs: Date.now() };
+		const ended = await this.#shared.sender.end(attempt, reply, reply.stopReason === "stop" && !shortfall);
+		return { ...ended, objection: shortfall?.class === "empty" ? shortfall : undefined };
 	}
 }
 

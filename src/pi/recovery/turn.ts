@@ -8,32 +8,39 @@ import type {
 	SessionCompactFailedEvent,
 	TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import { adviceForBrokenCall } from "../../core/guard/guards.ts";
-import { CONTINUE_NUDGE, isLongTextAlone } from "../../core/guard/shortfall.ts";
+import { CONTINUE_NUDGE } from "../../core/guard/shortfall.ts";
+import type { Incident } from "../../core/incident.ts";
 import type { Retry, Switch } from "../../core/step.ts";
-import { nameOf, type Target } from "../../core/target.ts";
+import type { Target } from "../../core/target.ts";
 import { type Countdown, countdown } from "../../report/phrases.ts";
+import type { Ended } from "../attempt/attempt.ts";
 import { conversationSize } from "../models/conversation-size.ts";
 import type { Selection } from "../models/selection.ts";
 import type { Session } from "../session.ts";
 import { editsFor, endsInNudge, type Leftovers, withRepliesBeforeNudges } from "../transcript/context-edits.ts";
+import { withholdFrom } from "../transcript/cures.ts";
 import type { QueueMirror } from "../transcript/queue-mirror.ts";
-import { asError, asOverflow, cancelledCall, leavesToolRow, placeholder } from "../transcript/replacements.ts";
+import {
+	asError,
+	asOverflow,
+	cancelledCall,
+	leavesToolRow,
+	piReading,
+	placeholder,
+} from "../transcript/replacements.ts";
 import { Resumer, workLeft } from "../transcript/resume.ts";
-import { leftOutPrompt } from "../transcript/room-edits.ts";
 import { RunRecord } from "../transcript/run-record.ts";
 import { ReplyParts, withoutCopies } from "../transcript/whole-reply.ts";
 import { Boundaries } from "./boundaries.ts";
 import { Doubts } from "./doubts.ts";
-import { Driver, MAKING_ROOM, type Shared } from "./driver.ts";
+import { Driver, type SessionParts } from "./driver.ts";
 import { Ending } from "./ending.ts";
 import { exitWith } from "./exit-status.ts";
 import { HandOver } from "./hand-over.ts";
-import { mayOffer, offerModels } from "./offer.ts";
+import { offerWayOut } from "./offer.ts";
 import { Outgoing } from "./outgoing.ts";
 import { piCompactsFor } from "./own-compaction.ts";
-import type { Ended, Setback } from "./reader.ts";
-import { OUTGROWN, Room } from "./room.ts";
+import { OUTGROWN, Room, type Way as WayToRoom } from "./room.ts";
 import { claimSummaries } from "./summary.ts";
 
 type Messages = ContextEvent["messages"];
@@ -47,18 +54,16 @@ type State =
 	| { kind: "idle" }
 	/** From `message_end` to `turn_end`, and from there to the next turn. */
 	| { kind: "decided"; way: Way; leftovers: Leftovers; makeRoom?: MakeRoom }
-	/** The run is over, and the prompt that did not fit must leave the context. */
-	| { kind: "stopped"; edit: SessionBoundaryDraft }
 	| { kind: "continuing"; way: Way }
 	/** pi may compact and ask again. If the run comes to its end first, that did not help. */
-	| { kind: "with_pi"; setback: Setback; message: AssistantMessage; entryId?: string };
+	| { kind: "with_pi"; incident: Incident; message: AssistantMessage; isUnproved?: boolean; entryId?: string };
 
 /** Takes the session's turns through pi's events: a reply is judged at `message_end`, and asked for again from `turn_end`. */
 export class Turn {
 	readonly driver: Driver;
 	readonly outgoing: Outgoing;
 	readonly room: Room;
-	readonly #shared: Shared;
+	readonly #shared: SessionParts;
 	readonly #session: Session;
 	readonly #selection: Selection;
 	readonly #resumer: Resumer;
@@ -69,10 +74,9 @@ export class Turn {
 	readonly #handOver: HandOver;
 	readonly #ending: Ending;
 	readonly #record: RunRecord;
-	#cutTexts = 0;
 
-	constructor(shared: Shared, selection: Selection, queue: QueueMirror) {
-		const { session } = shared;
+	constructor(shared: SessionParts, queue: QueueMirror) {
+		const { session, selection } = shared;
 		this.#shared = shared;
 		this.#session = session;
 		this.#selection = selection;
@@ -80,16 +84,14 @@ export class Turn {
 		this.driver = new Driver(shared, {
 			kind: "turn",
 			model: () => session.modelName,
-			primary: () => selection.primary,
-			mayReturn: () => selection.mayReturn,
 			size: () => conversationSize(session.ctx),
-			moveTo: (model, isRequestAtFault) => selection.switchTo(model, isRequestAtFault),
+			moveTo: (to, why, isRequestAtFault) => selection.switchTo(to, why, isRequestAtFault),
 			onTick: () => this.#noticeReselection(),
 		});
-		this.outgoing = new Outgoing(session, this.driver);
+		this.outgoing = new Outgoing(shared, this.driver);
 		this.room = new Room(session, shared.models.windows, this.driver, (preparation, signal) => {
-			shared.cures.withholdFrom(preparation);
-			claimSummaries(shared, () => selection.primary, signal);
+			withholdFrom(preparation, shared.cures);
+			claimSummaries(shared, signal);
 		});
 		this.#doubts = new Doubts(session, this.driver);
 		this.#handOver = new HandOver(session, this.driver);
@@ -123,6 +125,7 @@ export class Turn {
 	async onTurnStart(): Promise<void> {
 		this.#resumer.onTurnStart();
 		this.#record.onTurnStart();
+		this.#selection.onRunStart();
 		this.#enter({ kind: "idle" });
 		await this.#noticeReselection();
 	}
@@ -154,11 +157,10 @@ export class Turn {
 		if (message.role === "toolResult") return this.#doubts.onResult(message);
 		if (message.role !== "assistant") return undefined;
 
-		const [attempt, endedAtMs] = [this.outgoing.finish(message), Date.now()];
-		const finding = await this.#doubts.onReply(message, attempt);
-		const ended = { attempt, reply: message, finding, endedAtMs };
-		const { interruption } = attempt;
-		await this.driver.charge(ended);
+		const charged = await this.#shared.sender.end(this.outgoing.finish(message), message, true);
+		const objection = await this.#doubts.onReply(message, charged.attempt);
+		const ended = { ...charged, objection };
+		const { interruption } = ended.attempt;
 		this.#selection.showStatus();
 		if (message.stopReason === "aborted" || ctx.signal?.aborted) return undefined;
 		if (interruption?.kind === "reroute") {
@@ -166,8 +168,9 @@ export class Turn {
 			return this.#askAgain(message, {});
 		}
 		if (interruption?.kind === "stop") return this.#ending.giveUp(message, interruption.step);
-		const isLeftAlone = finding && "class" in finding && this.#shared.world.limits().maxRetries[finding.class] === 0;
-		const hasFailed = interruption || message.stopReason === "error" || (finding && !isLeftAlone);
+		const isLeftAlone =
+			objection && "class" in objection && this.#shared.world.limits().maxRetries[objection.class] === 0;
+		const hasFailed = interruption || message.stopReason === "error" || (objection && !isLeftAlone);
 		return hasFailed ? this.#onFailure(ended) : this.#onAnswer(ended);
 	}
 
@@ -199,7 +202,7 @@ export class Turn {
 	/** Takes up a run that has ended, with no new user message: at once, or on a target once its wait is over. */
 	async resume(after?: { target: Target; wait: Countdown }): Promise<void> {
 		this.#shared.credentials.lookAgain();
-		if (after && (await this.#selection.switchTo(nameOf(after.target)))) this.#shared.accounts.use(after.target);
+		if (after) await this.#selection.switchTo(after.target, { reason: "you wait for its reset" });
 		if (after) this.driver.journal.labelDelay(after.wait);
 		if (after) this.#session.output.progress(countdown(after.wait, Date.now()));
 		await this.driver.attempts.override(after ? { kind: "wait", untilMs: after.wait.untilMs } : { kind: "now" });
@@ -232,68 +235,59 @@ export class Turn {
 		const { ctx } = this.#session;
 		this.#session.lookAgain();
 		const mayCompact = this.#session.hostSettings().compaction?.enabled !== false;
-		const setback = await driver.read(ended, mayCompact);
-		const { failure, remedy } = setback;
-		const isProviderError = reply.stopReason === "error" && !ended.finding && !ended.attempt.interruption;
-		if (isProviderError && this.#session.settings.guards.cutCall)
-			failure.nudge ??= adviceForBrokenCall(this.#doubts.streak);
+		const met = await driver.read(ended);
+		const isProviderError = reply.stopReason === "error" && !ended.objection && !ended.attempt.interruption;
+		if (isProviderError) met.failure.nudge ??= this.#doubts.adviceFor(reply, met.failure);
 
 		let forPi: AssistantMessage | undefined;
-		if (isProviderError && this.#session.driver !== "extension" && !remedy) {
-			const { message, willRetry } = await this.#handOver.take(reply, setback);
+		if (isProviderError && this.#session.driver !== "extension") {
+			const { message, willRetry } = await this.#handOver.take(reply, met);
 			if (willRetry) return message;
 			forPi = message;
 		}
-		if (
-			mayCompact &&
-			driver.attempts.timesMet(setback.target, failure.class) === 0 &&
-			piCompactsFor(reply, ctx.model, failure.class)
-		) {
+		const isFirst = driver.attempts.timesMet(met.target, met.failure.class) === 0;
+		if (mayCompact && isFirst && piCompactsFor(reply, ctx.model, met.failure.class)) {
 			driver.attempts.release();
-			this.#enter({ kind: "with_pi", setback, message: reply });
+			this.#enter({ kind: "with_pi", incident: met, message: reply });
 			return undefined;
 		}
-		const way = failure.class === "context_overflow" && !remedy ? this.room.wayFor(setback) : undefined;
-		if (
-			(way?.kind === "shorten" || way?.kind === "compact") &&
-			(failure === OUTGROWN || !(await driver.hasRoomElsewhere(setback)))
-		) {
-			await driver.recordFailure({ ...setback, remedy: MAKING_ROOM }, false);
-			driver.forgetDiagnosis();
-			return this.#askAgain(reply, {}, (signal) => this.room.take(way, ended.attempt.call, signal));
-		}
-		if (way?.kind === "none") setback.verdict = way.why;
-		const isForPi = mayCompact && (!way || way.kind === "pi");
-		if (!remedy && !failure.mayBeMeant) await this.#offerIfStopping(setback, isForPi);
 
-		const step = await driver.recordFailure(setback, isForPi);
+		let way = undefined as WayToRoom | undefined;
+		const { incident, step, option } = await driver.respond(met, ended, {
+			isPisOverflow:
+				mayCompact && isProviderError && piReading(reply.errorMessage ?? "", reply.provider) === "overflow",
+			room: async (overflow) => {
+				way = await this.room.wayFor(overflow);
+				const verdict = way.kind === "none" ? way.why : undefined;
+				return {
+					mayCompact: mayCompact && way.kind === "pi",
+					hasStep: way.kind === "shorten" || way.kind === "compact",
+					verdict,
+				};
+			},
+			beforeStop: (last) => offerWayOut(this.#session, this.#shared.models, this.#selection.primary, last),
+		});
+		const { failure } = incident;
+		const roomStep =
+			option?.kind === "make_room" && (way?.kind === "shorten" || way?.kind === "compact") ? way : undefined;
+		if (roomStep) return this.#askAgain(reply, {}, (signal) => this.room.take(roomStep, ended.attempt.call, signal));
 		if (step.action === "stop") {
-			if (way?.kind === "none" && way.prompt) this.#enter({ kind: "stopped", edit: leftOutPrompt(way.prompt) });
 			const last =
 				(way ? undefined : forPi) ?? (failure.class === "truncated" ? (this.#parts.finish(reply) ?? reply) : undefined);
 			return this.#ending.giveUp(isProviderError ? reply : { ...reply, content: [] }, step, last);
 		}
-		if (step.action !== "hand_over") return this.#askAgain(reply, this.#leftovers(setback, step, reply));
+		if (step.action !== "hand_over") return this.#askAgain(reply, this.#leftovers(incident, step, reply));
 		this.room.onLeftToPi();
-		driver.forgetDiagnosis();
-		const overflow = forPi ?? asError(reply, asOverflow(setback.error, reply.provider));
-		this.#enter({ kind: "with_pi", setback, message: overflow });
+		const overflow =
+			(incident.disguise ? undefined : forPi) ??
+			asError(isProviderError ? reply : { ...reply, content: [] }, asOverflow(incident.error, reply.provider));
+		this.#enter({ kind: "with_pi", incident, message: overflow, isUnproved: !way });
 		return overflow;
 	}
 
-	async #offerIfStopping(setback: Setback, mayCompact: boolean): Promise<void> {
-		const { models } = this.#shared;
-		const { primary } = this.#selection;
-		if (!mayOffer(this.#session, models, primary, setback)) return;
-		const { step } = await this.driver.attempts.weigh({ ...setback, mayCompact }, 0);
-		if (step.action === "stop") await offerModels(this.#session, models, primary, setback);
-	}
-
-	#leftovers({ failure }: Setback, step: Retry | Switch, reply: AssistantMessage): Leftovers {
+	#leftovers({ failure }: Incident, step: Retry | Switch, reply: AssistantMessage): Leftovers {
 		const { ctx, subagentName } = this.#session;
-		const isLongText = failure.class === "transient" && step.action === "retry" && isLongTextAlone(reply);
-		// Once may be chance. Twice is a gateway's limit, which a new start would meet again.
-		const isKeptText = isLongText && ++this.#cutTexts > 1;
+		const isKeptText = failure.nudge === CONTINUE_NUDGE && step.action === "retry" && step.nudge;
 		const isCut = failure.class === "truncated" || isKeptText;
 		if (isCut && (ctx.mode === "print" || subagentName !== undefined)) this.#parts.add(reply);
 		if (failure.class === "loop") this.#doubts.streak.flag(step.action === "switch");
@@ -316,13 +310,11 @@ export class Turn {
 		this.#doubts.reset();
 		this.room.reset();
 		this.#parts.drop();
-		this.#cutTexts = 0;
 	}
 
 	async #onTurnEnd(event: TurnEndEvent): Promise<BoundaryResult> {
 		const { ctx } = this.#session;
 		const state = this.#state;
-		if (state.kind === "stopped") return { entries: [...event.entries, state.edit] };
 		if (state.kind === "with_pi") this.#state = { ...state, entryId: event.messageEntryId };
 		if (state.kind !== "decided") {
 			const goesOn = state.kind === "idle" && event.outcome === "completed" && !ctx.signal?.aborted;
@@ -349,12 +341,12 @@ export class Turn {
 		if (state.kind === "continuing" && state.way === "settle") return { entries, continue: true };
 		if (state.kind !== "with_pi" || !state.entryId) return { entries };
 
-		const { setback, message, entryId } = state;
-		// pi had nothing to compact. The next request is held, and makes room where Esc works.
-		if (setback.failure.class === "context_overflow" && this.room.isOutgrown()) {
+		const { incident, message, entryId, isUnproved } = state;
+		// pi had nothing to compact. The next request is diagnosed, or is held and makes room, where Esc works.
+		if (incident.failure.class === "context_overflow" && (isUnproved || this.room.isOutgrown())) {
 			return { entries: [...entries, ...editsFor(entryId, {})], continue: true };
 		}
-		const step = await this.driver.recordFailure({ ...setback, endedAtMs: Date.now() }, false);
+		const { step } = await this.driver.respond({ ...incident, endedAtMs: Date.now() });
 		if (step.action === "stop" || step.action === "hand_over") {
 			await this.#ending.giveUpAfterPi({ skipped: [], ...step, action: "stop" });
 			// pi may have omitted the reply already; without it, `-p` would print nothing and exit with 0.
@@ -362,7 +354,7 @@ export class Turn {
 		}
 		// There is no live abort signal here, so Esc could not end a wait. It is served before the request.
 		await this.driver.advance("choose", undefined);
-		return { entries: [...entries, ...editsFor(entryId, this.#leftovers(setback, step, message))], continue: true };
+		return { entries: [...entries, ...editsFor(entryId, this.#leftovers(incident, step, message))], continue: true };
 	}
 
 	#enter(state: State): void {

@@ -67,8 +67,12 @@ export class Waiter {
 
 	shutDown(): void {
 		this.isShutDown = true;
-		this.end();
 		this.wake();
+		try {
+			this.end();
+		} catch {
+			// A session that is disposed has no screen left to clear.
+		}
 	}
 
 	end(): void {

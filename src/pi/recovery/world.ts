@@ -10,8 +10,8 @@ import type { Limits } from "../../core/policy/limits.ts";
 import { TrackRecord } from "../../core/policy/track-record.ts";
 import type { World } from "../../core/world.ts";
 import type { Credentials } from "../accounts/credentials.ts";
-import type { Spending } from "../models/spending.ts";
 import type { Session } from "../session.ts";
+import type { Spending } from "../spending/spending.ts";
 import { piReading } from "../transcript/replacements.ts";
 
 const POLL_MS = 200;

@@ -1,13 +1,18 @@
-import type { AssistantMessage } from "@earendil-works/pi-ai";
-import { fullName } from "../../core/chain.ts";
-import { nameOf, type Target } from "../../core/target.ts";
+import { fullestWindow } from "../../core/failure/rate-headers.ts";
+import type { HealthStore } from "../../core/health/store.ts";
+import { accountKeyOf, keyOf, nameOf, type Target, targetOf } from "../../core/target.ts";
 import type { Alerts } from "../../report/alerts.ts";
-import { dataOf, type Entries } from "../../report/entries.ts";
+import { dataOf, type SpendEntry } from "../../report/entries.ts";
+import { publish } from "../../report/events.ts";
 import { dollars, isFree } from "../../report/phrases.ts";
 import type { LedgerStore } from "../../store/ledger.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
 import type { Session } from "../session.ts";
+import { type Bill, isRouter } from "./bill.ts";
 
+/** pi calls these logins subscriptions. The first is billed per token, and the second beyond its allowance. */
+const BILLED_LOGIN = "anthropic";
+export const METERED_PLAN = "github-copilot";
 const WARNING_SHARE = 0.8;
 /** Sums of decimal fractions fall just short. */
 const ROUNDING_USD = 1e-9;
@@ -17,35 +22,55 @@ interface Budget {
 	/** NaN if it cannot be read. */
 	limitUsd: number;
 	spentUsd: number;
+	isEstimate?: boolean;
 	span: string;
 }
 
 /** The one ledger of what our own choices cost. Money spent on any branch counts. */
 export class Spending {
-	/** In this session. */
-	totalUsd: number;
+	/** In this session: all of it, the part that is estimated, and the part that pi's own sum lacks. */
+	totalUsd = 0;
+	#estimatedUsd = 0;
+	#unlistedUsd = 0;
 	readonly #session: Session;
 	readonly #ledger: LedgerStore;
 	readonly #alerts: Alerts;
-	/** Models that are listed as free, and have cost something. */
+	readonly #store: HealthStore;
+	/** Targets that seem free, and have cost something. */
 	readonly #charging = new Set<string>();
 
-	constructor(session: Session, ledger: LedgerStore, alerts: Alerts) {
+	constructor(session: Session, ledger: LedgerStore, alerts: Alerts, store: HealthStore) {
 		this.#session = session;
 		this.#ledger = ledger;
 		this.#alerts = alerts;
-		const latest = session.ctx.sessionManager.getEntries().findLast((entry) => dataOf(entry, "resilience.spend"));
-		this.totalUsd = dataOf(latest, "resilience.spend")?.totalUsd ?? 0;
+		this.#store = store;
+		for (const entry of session.ctx.sessionManager.getEntries()) this.#takeIn(dataOf(entry, "resilience.spend"));
 	}
 
-	/** `reportedUsd` is the cost that the provider has named, where pi has not taken note of it. */
-	async add(target: Target, { usage: { cost } }: AssistantMessage, reportedUsd: number | undefined): Promise<void> {
-		const usd = cost.totalFromProvider ? cost.total : (reportedUsd ?? cost.total);
-		if (!(usd > 0) || this.#isOnPlan(target)) return;
-		this.#charging.add(nameOf(target));
-		this.totalUsd += usd;
-		const entry: Entries["resilience.spend"] = { version: 1, totalUsd: this.totalUsd };
+	#takeIn(entry: SpendEntry | undefined): void {
+		if (!entry) return;
+		const { totalUsd, usd = 0, isEstimate, unlistedUsd = 0, model, account } = entry;
+		this.totalUsd = totalUsd;
+		this.#estimatedUsd += isEstimate ? usd : 0;
+		this.#unlistedUsd += unlistedUsd;
+		if (model) this.#charging.add(keyOf(targetOf(model, account)));
+	}
+
+	/** `listedUsd` is what pi's own sum holds of it. */
+	async charge(
+		target: Target,
+		{ usd, isEstimate }: Bill,
+		listedUsd: number,
+		headers: Record<string, string>,
+	): Promise<void> {
+		const isBeyondPlan =
+			target.provider === METERED_PLAN && Number(fullestWindow(headers, Date.now())?.usedPercent) >= 100;
+		if (!(usd > 0) || (this.#isOnPlan(target) && !isBeyondPlan)) return;
+		const charge = { usd, isEstimate, totalUsd: this.totalUsd + usd, model: nameOf(target), account: target.account };
+		const entry: SpendEntry = { version: 1, ...charge, unlistedUsd: usd - listedUsd };
+		this.#takeIn(entry);
 		this.#session.pi.appendEntry("resilience.spend", entry);
+		publish(this.#session, "spend", charge);
 		await this.#ledger.add(usd);
 		for (const budget of this.#budgets()) {
 			const crosses = (share: number): boolean =>
@@ -64,11 +89,29 @@ export class Spending {
 	}
 
 	isFree(model: PiModel, target: Target): boolean {
-		// A router is listed at 0 because its price is that of whichever model it picks.
-		const isRouter =
-			model.api === "pi-virtual" ||
-			(/openrouter/.test(model.provider + model.baseUrl) && !/(?::|\/)free$/.test(model.id));
-		return this.#isOnPlan(target) || (isFree(model.cost) && !isRouter && !this.#charging.has(fullName(model)));
+		return this.#isOnPlan(target) || (isFree(model.cost) && !isRouter(model) && !this.#charging.has(keyOf(target)));
+	}
+
+	/** Why a request of our own choice may not go to the target. */
+	whyRefused(model: PiModel, target: Target): string | undefined {
+		const why = this.whyStopped;
+		return why && !this.isFree(model, target) ? why : undefined;
+	}
+
+	/** The session's part, marked if some of it is estimated. */
+	get sum(): string {
+		return `${this.#estimatedUsd > 0 ? "~" : ""}${dollars(this.totalUsd)}`;
+	}
+
+	/** All that the session has cost, the model that the user chose included. */
+	get costLine(): string {
+		const listedUsd = this.#session.ctx.sessionManager.getEntries().reduce((sum, entry) => {
+			const { usage } = (entry.type === "message" ? entry.message : entry) as { usage?: { cost: { total: number } } };
+			return sum + (usage?.cost.total ?? 0);
+		}, 0);
+		const estimate =
+			this.#estimatedUsd > 0 ? ` Of that, ${dollars(this.#estimatedUsd)} is an estimate, for want of usage.` : "";
+		return `This session has cost ${dollars(listedUsd + this.#unlistedUsd)}; fallbacks, further accounts and probes caused ${dollars(this.totalUsd)}.${estimate}`;
 	}
 
 	/** Why no more may be spent. */
@@ -91,9 +134,7 @@ export class Spending {
 			return Number.isNaN(leftUsd) ? describe(budget) : `${describe(budget)}; ${dollars(leftUsd)} left`;
 		});
 		const isUnlimited = this.#session.settings.fallback.maxSpendUsd === Number.POSITIVE_INFINITY;
-		return isUnlimited && this.totalUsd > 0
-			? [`${dollars(this.totalUsd)} spent in this session, with no limit`, ...lines]
-			: lines;
+		return isUnlimited && this.totalUsd > 0 ? [`${this.sum} spent in this session, with no limit`, ...lines] : lines;
 	}
 
 	#budgets(): Budget[] {
@@ -101,7 +142,13 @@ export class Spending {
 		const { maxSpendUsd, maxSpendUsdPerDay } = settings.fallback;
 		const setting = config.flags.maxSpend === undefined ? "fallback.maxSpendUsd" : "--max-spend";
 		return [
-			{ setting, limitUsd: maxSpendUsd, spentUsd: this.totalUsd, span: "in this session" },
+			{
+				setting,
+				limitUsd: maxSpendUsd,
+				spentUsd: this.totalUsd,
+				isEstimate: this.#estimatedUsd > 0,
+				span: "in this session",
+			},
 			{
 				setting: "fallback.maxSpendUsdPerDay",
 				limitUsd: maxSpendUsdPerDay,
@@ -112,8 +159,12 @@ export class Spending {
 	}
 
 	/** pi's catalog gives a plan's models the API's list price. */
-	#isOnPlan({ provider, account }: Target): boolean {
+	#isOnPlan(target: Target): boolean {
+		const { provider, account } = target;
 		const { ctx, settings } = this.#session;
+		const isSpent = Number(this.#store.latest.planWindows[accountKeyOf(target)]?.usedPercent) >= 100;
+		if (provider === BILLED_LOGIN || (provider === METERED_PLAN && (isSpent || this.#charging.has(keyOf(target)))))
+			return false;
 		if (!ctx.modelRegistry.getProvider(provider)?.auth.oauth?.isSubscription) return false;
 		if (account !== undefined) return settings.accounts[provider]?.[account]?.login === true;
 		return ctx.modelRegistry.isUsingOAuth({ provider } as PiModel);
@@ -124,7 +175,7 @@ function isReached({ spentUsd, limitUsd }: Budget, share: number): boolean {
 	return spentUsd + ROUNDING_USD >= share * limitUsd;
 }
 
-function describe({ setting, limitUsd, spentUsd, span }: Budget): string {
+function describe({ setting, limitUsd, spentUsd, span, isEstimate }: Budget): string {
 	if (Number.isNaN(limitUsd)) return `${setting} cannot be read, so nothing may be spent`;
-	return `${dollars(spentUsd)} spent ${span}, and ${setting} is ${dollars(limitUsd)}`;
+	return `${dollars(spentUsd)} spent ${span}${isEstimate ? " by estimate" : ""}, and ${setting} is ${dollars(limitUsd)}`;
 }

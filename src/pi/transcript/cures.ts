@@ -1,48 +1,66 @@
-import type { SessionBeforeCompactEvent } from "@earendil-works/pi-coding-agent";
+// The session's cures are entries of its transcript, whose messages stay as they were.
+import type { SessionBeforeCompactEvent, SessionEntry } from "@earendil-works/pi-coding-agent";
+import { fingerprint } from "../../core/failure/redact.ts";
+import type { HealthStore } from "../../core/health/store.ts";
 import { BLOCKED_TEXT } from "../../core/repair/blocked.ts";
-import { type Cure, editsOf } from "../../core/repair/repairs.ts";
-import { dataOf, type Entries, sinceRetest } from "../../report/entries.ts";
+import { type Cure, termMs } from "../../core/repair/cure.ts";
+import { Cures } from "../../core/repair/cures.ts";
+import { editedHistory } from "../../core/repair/repairs.ts";
+import { SMALLER_WINDOW } from "../../core/repair/window.ts";
+import type { Limit } from "../../core/size/limit.ts";
+import { nameOf, type Target } from "../../core/target.ts";
+import { dataOf, sinceRetest } from "../../report/entries.ts";
+import type { Catalog } from "../models/catalog.ts";
 import type { Session } from "../session.ts";
 
-type Preparation = SessionBeforeCompactEvent["preparation"];
+type Preparation = Pick<SessionBeforeCompactEvent["preparation"], "messagesToSummarize" | "turnPrefixMessages">;
 
-/** The cures that have worked in this session. The transcript holds them, and its messages stay as they were. */
-export class Cures {
-	readonly #session: Session;
-	#kept: Cure[];
-
-	constructor(session: Session) {
-		this.#session = session;
-		this.#kept = sinceRetest(session.ctx.sessionManager.getEntries()).flatMap(
-			(entry) => dataOf(entry, "resilience.repair") ?? [],
-		);
+export function openCures({ ctx, pi }: Session, store: HealthStore, catalog: Catalog): Cures {
+	function endpointOf(target: Target): [string, string] {
+		const { baseUrl, api, contextWindow, maxTokens } = catalog.find(nameOf(target)) ?? {};
+		return [fingerprint(`${baseUrl} ${api}`), fingerprint(`${contextWindow} ${maxTokens}`)];
 	}
-
-	inForce(): readonly Cure[] {
-		return this.#session.settings.repair.enabled
-			? this.#kept.filter(({ untilMs }) => !untilMs || Date.now() < untilMs)
-			: [];
+	function save(cure: Cure): void {
+		const { repair, edit, scope, ...term } = cure;
+		if (repair !== SMALLER_WINDOW.name) pi.appendEntry("resilience.repair", { version: 1, ...cure });
+		else pi.appendEntry("resilience.limit", { version: 1, model: scope, ...(edit as Limit), ...term });
 	}
+	return new Cures(
+		{ store, now: Date.now, endpointOf, save },
+		sinceRetest(ctx.sessionManager.getEntries()).flatMap(cureIn),
+	);
+}
 
-	/** pi writes a summary's request from the originals, which would be blocked again. */
-	withholdFrom(preparation: Pick<Preparation, "messagesToSummarize" | "turnPrefixMessages">): void {
-		const { history } = editsOf(this.inForce().filter(({ repair }) => repair === BLOCKED_TEXT.name));
-		for (const part of ["messagesToSummarize", "turnPrefixMessages"] as const) {
-			preparation[part] = history(preparation[part]) as Preparation[typeof part];
-		}
-	}
+/** An entry from before cures had terms opens as one whose first term began at its timestamp. */
+function cureIn(entry: SessionEntry): Cure[] {
+	const limit = dataOf(entry, "resilience.limit");
+	const edit = limit && { tokens: limit.tokens, scale: limit.scale, isStated: limit.isStated };
+	const stored = limit
+		? { ...limit, repair: SMALLER_WINDOW.name, scope: limit.model, edit }
+		: dataOf(entry, "resilience.repair");
+	if (!stored) return [];
+	const { repair, scope, endpoint, sign, strikes = 1, sinceMs = Date.parse(entry.timestamp) } = stored;
+	const endMs = stored.strikes === undefined ? sinceMs + termMs(stored, 1) : stored.untilMs;
+	return [
+		{
+			repair,
+			edit: stored.edit,
+			scope,
+			endpoint,
+			sign,
+			strikes,
+			sinceMs,
+			untilMs: Number.isFinite(endMs) ? endMs : undefined,
+		},
+	];
+}
 
-	/** The next request goes out as it is, and is mended again if it still needs that. */
-	retest(): void {
-		this.#session.pi.appendEntry("resilience.retest", { version: 1 });
-		this.#kept = [];
-	}
-
-	keep(cures: readonly Cure[]): void {
-		for (const cure of cures) {
-			const entry: Entries["resilience.repair"] = { version: 1, ...cure };
-			this.#session.pi.appendEntry("resilience.repair", entry);
-			this.#kept.push(cure);
-		}
+/** pi writes a summary's request from the originals, which would be blocked again. */
+export function withholdFrom(preparation: Preparation, cures: Cures): void {
+	const blocked = cures
+		.all()
+		.filter(({ repair, untilMs }) => repair === BLOCKED_TEXT.name && !(Number(untilMs) <= Date.now()));
+	for (const part of ["messagesToSummarize", "turnPrefixMessages"] as const) {
+		preparation[part] = editedHistory(blocked, preparation[part]) as Preparation[typeof part];
 	}
 }

@@ -36,13 +36,14 @@ export function asError(message: AssistantMessage, errorMessage: string): Assist
 }
 
 /**
- * Joins the lines so that pi neither compacts nor retries. It decides both by words in the text, so the words that stop
- * it come in a line that says what they are for. "Cancel" keeps it from suggesting a bug report. The next step stays last.
+ * Joins the lines so that pi neither compacts nor retries. It decides both by words in the text, so one line holds the words
+ * that stop it: "out of budget" and "rate limit". "Cancel" keeps it from suggesting a bug report. The next step stays last.
  */
 export function asFinal(lines: readonly string[], provider: string): string {
 	const reading = piReading(lines.join("\n"), provider);
-	const words = reading === "overflow" ? '"rate limit" and "billing" are' : 'the word "billing" is';
-	const notes = reading === "final" ? [] : [`(Not a cause: ${words} here to cancel pi's own retry.)`];
+	const scope = reading === "overflow" ? ", whether for size or for a rate limit" : "";
+	const notes =
+		reading === "final" ? [] : [`Further tries are cancelled: the request is out of budget for retries${scope}.`];
 	return lines.toSpliced(-1, 0, ...notes).join("\n");
 }
 

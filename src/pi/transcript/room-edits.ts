@@ -53,11 +53,6 @@ function whereToRead(text: string, entryId: string, sessionFile: string | undefi
 	}
 }
 
-export function leftOutPrompt({ entry, tokens }: Placed): SessionBoundaryDraft {
-	const text = `[The user sent a message of about ${tokens} tokens here. It was too large, and you have not seen it.]`;
-	return { type: "context_edit", targetId: entry.id, replacement: { content: [{ type: "text", text }] } };
-}
-
 /** A compaction as pi makes it, at another cut. The user's latest words follow the summary as they were typed. */
 export async function compactionAt(
 	items: readonly Placed[],

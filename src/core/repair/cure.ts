@@ -1,0 +1,51 @@
+// A change that an answer has proved. It holds for a term, and the first request after that goes without it.
+import type { Failure } from "../failure/failure.ts";
+import { fingerprint } from "../failure/redact.ts";
+import type { Change } from "./repair.ts";
+import { lossOf, repairOf } from "./repairs.ts";
+import { SMALLER_WINDOW } from "./window.ts";
+
+const MINUTE_MS = 60_000;
+const FIRST_TERM_MS = { lossless: 60 * MINUTE_MS, lossy: 5 * MINUTE_MS };
+const GROWTH = 4;
+export const LONGEST_TERM_MS = 7 * 24 * 60 * MINUTE_MS;
+
+export interface Cure extends Change {
+	/** `provider` or `provider/id`. */
+	scope: string;
+	/** The fingerprint of the address and protocol, and for a model of its listed limits too. Older entries have none. */
+	endpoint?: string;
+	sinceMs: number;
+	/** Absent for text that a filter refused. */
+	untilMs?: number;
+	/** The terms in a row for which it was needed. 0 marks a cure that has ended. */
+	strikes: number;
+	/** Of the rejection that it cures. */
+	sign?: string;
+}
+
+/** What tells one rejection from another. */
+export function signOf({ class: failureClass, status }: Failure): string {
+	return `${failureClass} ${status ?? ""}`.trim();
+}
+
+/** A later cure with the same id takes the place of an earlier one. A model has one window. */
+export function idOf({ scope, endpoint, repair, edit }: Pick<Cure, "scope" | "endpoint" | "repair" | "edit">): string {
+	return fingerprint(JSON.stringify([scope, endpoint, repair, repair !== SMALLER_WINDOW.name && edit]));
+}
+
+/** It is infinite for a cure that is never retested, and 0 for one that is not kept. */
+export function termMs(change: Change, strikes: number, status?: number): number {
+	const firstMs = lossOf([change]) === "none" ? FIRST_TERM_MS.lossless : FIRST_TERM_MS.lossy;
+	return repairOf(change)?.termMs?.(status) ?? Math.min(LONGEST_TERM_MS, firstMs * GROWTH ** (strikes - 1));
+}
+
+export function isDue({ untilMs }: Cure, nowMs: number): boolean {
+	return untilMs !== undefined && untilMs <= nowMs;
+}
+
+/** Whether it is true of the endpoint, whoever asks it. */
+export function isShared(change: Change): boolean {
+	const repair = repairOf(change);
+	return repair !== undefined && repair.loss(change.edit) !== "content" && !repair.isPrivate?.(change.edit);
+}

@@ -1,0 +1,121 @@
+import type { Failure } from "../failure/failure.ts";
+import { type Health, withRow } from "../health/state.ts";
+import type { HealthStore } from "../health/store.ts";
+import { nameOf, type Target } from "../target.ts";
+import { type Cure, idOf, isDue, isShared, LONGEST_TERM_MS, signOf, termMs } from "./cure.ts";
+import type { Change } from "./repair.ts";
+import { repairOf } from "./repairs.ts";
+
+/** Cures that fall due together are all renewed if one is still needed, so their next terms differ by this share. */
+const STAGGER = 0.25;
+const REJECTION_MEMORY_MS = 24 * 3_600_000;
+/** After a diagnosis that did not win the work back, the next rejections go straight to the chain. */
+const DIAGNOSIS_MEMORY_MS = 3_600_000;
+
+export interface CureHost {
+	store: HealthStore;
+	now(): number;
+	/** Fingerprints of the address and protocol, and of the model's listed limits. */
+	endpointOf(target: Target): [address: string, limits: string];
+	/** Keeps it with the session. */
+	save(cure: Cure): void;
+}
+
+/** The cures of one session, and those that others have shared. */
+export class Cures {
+	readonly #host: CureHost;
+	readonly #own = new Map<string, Cure>();
+
+	constructor(host: CureHost, saved: readonly Cure[] = []) {
+		this.#host = host;
+		for (const cure of saved) this.#own.set(idOf(cure), cure);
+	}
+
+	/** Those in force, and those that are due. */
+	all(): Cure[] {
+		const shared = Object.entries(this.#host.store.latest.cures);
+		const newer = shared.filter(([id, { sinceMs }]) => sinceMs > (this.#own.get(id)?.sinceMs ?? -1));
+		return [...new Map<string, Cure>([...this.#own, ...newer]).values()].filter(({ strikes }) => strikes > 0);
+	}
+
+	of(target: Target): Cure[] {
+		return this.all().filter(
+			({ scope, endpoint = "" }) =>
+				[target.provider, nameOf(target)].includes(scope) &&
+				this.#host.endpointOf(target).join("").startsWith(endpoint),
+		);
+	}
+
+	inForce(target: Target): Cure[] {
+		return this.of(target).filter((cure) => !isDue(cure, this.#host.now()));
+	}
+
+	/** Starts a term for each. Returns those that are news, and not merely needed again. */
+	async keep(target: Target, changes: readonly Change[], cured: Failure): Promise<Cure[]> {
+		const [address, limits] = this.#host.endpointOf(target);
+		const [known, sinceMs] = [this.of(target), this.#host.now()];
+		const news: Cure[] = [];
+		let renewed = 0;
+		for (const { repair, edit } of changes) {
+			const isOfModel = repairOf({ repair, edit })?.scope === "model";
+			const placed = {
+				repair,
+				edit,
+				scope: isOfModel ? nameOf(target) : target.provider,
+				endpoint: isOfModel ? address + limits : address,
+			};
+			const earlier = known.find((cure) => idOf(cure) === idOf(placed));
+			const strikes = earlier ? earlier.strikes + Number(isDue(earlier, sinceMs)) : 1;
+			const lastsMs = termMs(placed, strikes, cured.status);
+			if (lastsMs === 0) continue;
+			const stretchedMs = Math.min(LONGEST_TERM_MS, lastsMs * (1 + (earlier ? STAGGER * renewed++ : 0)));
+			const untilMs = Number.isFinite(lastsMs) ? sinceMs + stretchedMs : undefined;
+			const cure = { ...placed, sinceMs, untilMs, strikes, sign: signOf(cured) };
+			if (!earlier) news.push(cure);
+			await this.#write(cure);
+		}
+		return news;
+	}
+
+	/** This rejection also comes by chance, so a cure for it that no retest has borne out is due at once. */
+	async doubt(target: Target, rejection: Failure): Promise<void> {
+		const nowMs = this.#host.now();
+		const unsure = this.inForce(target).filter(({ sign, strikes }) => sign === signOf(rejection) && strikes === 1);
+		if (rejection.class === "content_policy") return;
+		for (const cure of unsure) await this.#write({ ...cure, sinceMs: nowMs, untilMs: nowMs });
+	}
+
+	async end(cures: readonly Cure[]): Promise<void> {
+		const nowMs = this.#host.now();
+		for (const cure of cures) await this.#write({ ...cure, sinceMs: nowMs, untilMs: nowMs, strikes: 0 });
+	}
+
+	/** Whether some session has left the target over a rejection, and none has looked for the cause since. */
+	awaitsDiagnosis(target: Target): boolean {
+		return this.#rejectionOf(this.#host.store.latest, target)?.isDiagnosed === false;
+	}
+
+	noteLeft(target: Target, isDiagnosed: boolean): Promise<void> {
+		const sinceMs = this.#host.now();
+		const row = { sinceMs, untilMs: sinceMs + (isDiagnosed ? DIAGNOSIS_MEMORY_MS : REJECTION_MEMORY_MS), isDiagnosed };
+		const key = this.#keyOf(target);
+		return this.#host.store.report((health) =>
+			this.#rejectionOf(health, target)?.isDiagnosed ? health : withRow(health, "rejections", key, row),
+		);
+	}
+
+	#rejectionOf({ rejections }: Health, target: Target): Health["rejections"][string] | undefined {
+		const row = rejections[this.#keyOf(target)];
+		return row && row.untilMs > this.#host.now() ? row : undefined;
+	}
+
+	#keyOf(target: Target): string {
+		return `${nameOf(target)}#${this.#host.endpointOf(target).join("")}`;
+	}
+
+	async #write(cure: Cure): Promise<void> {
+		this.#own.set(idOf(cure), cure);
+		this.#host.save(cure);
+		if (isShared(cure)) await this.#host.store.report((health) => withRow(health, "cures", idOf(cure), cure));
+	}
+}
