@@ -3,7 +3,7 @@ import { Value } from "../sdk.ts";
 import { type Document, isDocument } from "./document.ts";
 import { durationMs } from "./duration.ts";
 import { LEGACY_KEYS } from "./legacy.ts";
-import { amountUsd } from "./money.ts";
+import { amountUsd, SPEND_LIMIT } from "./money.ts";
 import { type SchemaNode, SETTINGS_SCHEMA } from "./schema.ts";
 import type { Source } from "./sources.ts";
 
@@ -19,12 +19,19 @@ export interface Assignment {
 
 type Report = (problem: string) => void;
 
-/** What is meant as a limit on money, however it is misspelt or misplaced. */
-export const SPEND_LIMIT = /max.?spend|spend.?(?:limit|usd)/i;
+const NUMBER = /^\s*\d+(?:\.\d+)?\s*$/;
 
-export function unreadableLimit(source: Source): Assignment {
-	const keys = ["fallback", "maxSpendUsd"];
-	return { keys, value: Number.NaN, source, fileKeys: keys };
+/** Allows no paid request. `--max-spend` replaces the session's limit, so one that is meant for the day closes that too. */
+export function unreadableLimits(source: Source, meant: string): Assignment[] {
+	const names = ["maxSpendUsd", ...(/day|daily/i.test(meant) ? ["maxSpendUsdPerDay"] : [])];
+	return names.map((name) => ({ keys: ["fallback", name], value: Number.NaN, source, fileKeys: ["fallback", name] }));
+}
+
+function limitsIn(value: unknown, keys: string[] = []): string[][] {
+	if (typeof value !== "object" || value === null) return [];
+	return Object.entries(value).flatMap(([key, member]) =>
+		SPEND_LIMIT.test(key) ? [[...keys, key]] : limitsIn(member, [...keys, key]),
+	);
 }
 
 /** The valid values in a file. Each bad one is reported and left out, and the rest still apply. */
@@ -42,6 +49,8 @@ export function assignmentsIn(document: Document, source: Source, report: Report
 			if (Number.isNaN(usd))
 				complain(fileKeys, `should be dollars, such as 5 or "$5", not ${given}. Nothing is spent meanwhile.`);
 			assignments.push({ keys, value: usd, source, fileKeys });
+		} else if (typeof value === "string" && isQuotedNumber(schema, value)) {
+			visit(schema, Number(value), keys, fileKeys);
 		} else if (schema.format === "duration" && typeof value === "string") {
 			const ms = durationMs(value);
 			if (ms === undefined)
@@ -51,14 +60,7 @@ export function assignmentsIn(document: Document, source: Source, report: Report
 			for (const [key, member] of Object.entries(value)) {
 				const memberSchema = childOf(schema, key);
 				if (memberSchema) visit(memberSchema, member, [...keys, key.trim()], [...fileKeys, key]);
-				else {
-					const isLimit = SPEND_LIMIT.test(key);
-					complain(
-						[...fileKeys, key],
-						`is not a setting.${suggestion(key, schema)}${isLimit ? " Nothing is spent meanwhile." : ""}`,
-					);
-					if (isLimit) assignments.push(unreadableLimit(source));
-				}
+				else complain([...fileKeys, key], `is not a setting.${suggestion(key, schema)}`);
 			}
 		} else if (schema.items && Array.isArray(value)) {
 			const { items } = schema;
@@ -79,18 +81,27 @@ export function assignmentsIn(document: Document, source: Source, report: Report
 		return valid;
 	}
 
-	if (source.format === "resilience") {
-		visit(SETTINGS_SCHEMA, document, [], []);
-		return assignments;
-	}
-	for (const [fileKey, keys] of Object.entries(LEGACY_KEYS[source.format])) {
+	if (source.format === "resilience") visit(SETTINGS_SCHEMA, document, [], []);
+	for (const [fileKey, keys] of Object.entries(source.format === "resilience" ? {} : LEGACY_KEYS[source.format])) {
 		const schema = keys.reduce<SchemaNode | undefined>(
 			(parent, key) => parent && childOf(parent, key),
 			SETTINGS_SCHEMA,
 		);
 		if (schema && fileKey in document) visit(schema, document[fileKey], keys, [fileKey]);
 	}
+	const isRead = (path: string[]): boolean => assignments.some(({ fileKeys }) => fileKeys.join(".") === path.join("."));
+	for (const path of limitsIn(document).filter((one) => !isRead(one))) {
+		complain(
+			path,
+			'reads like a limit, and is not "fallback.maxSpendUsd" or "fallback.maxSpendUsdPerDay" of resilience.json. Nothing is spent meanwhile.',
+		);
+		assignments.push(...unreadableLimits(source, path.join()));
+	}
 	return assignments;
+}
+
+function isQuotedNumber({ type }: SchemaNode, text: string): boolean {
+	return NUMBER.test(text) && [type].flat().some((name) => name === "integer" || name === "number");
 }
 
 function childOf({ properties = {}, additionalProperties }: SchemaNode, key: string): SchemaNode | undefined {

@@ -50,6 +50,16 @@ export class Config {
 		return this.#flags;
 	}
 
+	/** For a resume: the job's flags apply again, unless others are given. */
+	adopt({ fallback, keepTrying }: Flags): void {
+		this.#flags = {
+			...this.#flags,
+			fallback: this.#flags.fallback ?? fallback,
+			keepTrying: this.#flags.keepTrying ?? keepTrying,
+		};
+		this.load();
+	}
+
 	/** Whether a file sets this, so that it is not merely the default. */
 	isSet(...keys: string[]): boolean {
 		return this.#layers.assignments.some((assignment) => assignment.keys.join() === keys.join());

@@ -1,5 +1,6 @@
-import { type Assignment, assignmentsIn, SPEND_LIMIT, unreadableLimit } from "./assignments.ts";
+import { type Assignment, assignmentsIn, unreadableLimits } from "./assignments.ts";
 import { type Document, isDocument, parseDocument, readBytes, valueAt } from "./document.ts";
+import { SPEND_LIMIT } from "./money.ts";
 import { DEFAULT_SETTINGS, type Settings } from "./settings.ts";
 import type { Source, Trust } from "./sources.ts";
 
@@ -29,7 +30,7 @@ export function mergeLayers(found: Source[], trust: Trust, lastGood: Map<string,
 	const refused: string[] = [];
 	for (const assignment of sources.flatMap((source) => withNotifySpread(read(source, lastGood, report)))) {
 		const { keys, source, fileKeys, value } = assignment;
-		if (source.scope === "project" && trust === "assumed" && needsTrust(assignment, settings)) {
+		if (source.scope === "project" && trust === "assumed" && !isHarmless(assignment, settings)) {
 			refused.push(`"${fileKeys.join(".")}" in ${source.path}`);
 		} else {
 			assign(settings, keys, value);
@@ -64,15 +65,24 @@ export function layersOf(assignments: Assignment[]): Layers {
 
 function read(source: Source, lastGood: Map<string, Assignment[]>, report: (problem: string) => void): Assignment[] {
 	let text: string | undefined;
+	// The value may be a credential, so only a number is shown.
+	const onConflict = (keys: string[], kept: unknown): void =>
+		report(
+			`${source.path}: "${keys.join(".")}" is given twice, with two values. ${typeof kept === "number" ? kept : "One"} holds; remove the other.`,
+		);
 	try {
 		text = new TextDecoder().decode(readBytes(source.path));
-		lastGood.set(source.path, assignmentsIn(parseDocument(text), source, report));
+		lastGood.set(source.path, assignmentsIn(parseDocument(text, onConflict), source, report));
 	} catch (error) {
 		const outcome = lastGood.has(source.path) ? "Its last good values stay in force." : "It is ignored.";
 		report(`${source.path} cannot be used: ${(error as Error).message}. ${outcome}`);
 		// UTF-16 reads as letters between zeros.
 		const mayHoldLimit = source.format === "resilience" && SPEND_LIMIT.test(text?.replaceAll("\0", "") ?? "maxSpend");
-		if (mayHoldLimit) return [...(lastGood.get(source.path) ?? []), unreadableLimit(source)];
+		if (mayHoldLimit)
+			return [
+				...(lastGood.get(source.path) ?? []),
+				...unreadableLimits(source, /PerDay/i.test(text ?? "PerDay") ? "day" : ""),
+			];
 	}
 	return lastGood.get(source.path) ?? [];
 }
@@ -84,18 +94,33 @@ function withNotifySpread(assignments: Assignment[]): Assignment[] {
 	return [...spread, ...assignments];
 }
 
-/** Whether the value chooses models, turns on what the user turned off, or raises a budget or a wait. */
-function needsTrust({ keys, value }: Assignment, settings: Settings): boolean {
-	const [section, key] = keys;
-	if (section === "pace" || key === "firstTokenMs" || key === "chain" || key === "byModel" || key === "agents")
-		return true;
-	const current = valueAt(settings, keys);
-	if (keys.at(-1) === "enabled" || key === "onRefusal" || section === "guards")
-		return value === true && current === false;
-	if (typeof value !== "number" || typeof current !== "number") return false;
-	const size = (amount: number): number =>
-		/^(?:t|toolT)imeoutMs$/.test(key ?? "") && amount === 0 ? Number.POSITIVE_INFINITY : amount || 0;
-	return size(value) > size(current);
+type Leeway = (value: unknown, current: unknown) => boolean;
+
+const anyValue: Leeway = () => true;
+const off: Leeway = (value) => value === false;
+const lower: Leeway = (value, current) => Number.isNaN(value) || Number(value) <= Number(current);
+
+/** All that a project may set before it is trusted. None of it can cause a switch, or spend more. */
+const UNTRUSTED_MAY_SET: Record<string, Leeway> = {
+	$schema: anyValue,
+	version: anyValue,
+	enabled: off,
+	debug: anyValue,
+	exitCodes: anyValue,
+	notify: anyValue,
+	"retry.notify": anyValue,
+	"fallback.notify": anyValue,
+	"fallback.enabled": off,
+	"fallback.onRefusal": off,
+	"fallback.maxRetriesPerTurn": lower,
+	"fallback.maxSpendUsd": lower,
+	"fallback.maxSpendUsdPerDay": lower,
+	"guards.*": off,
+};
+
+function isHarmless({ keys, value }: Assignment, settings: Settings): boolean {
+	const leeway = UNTRUSTED_MAY_SET[keys.join(".")] ?? UNTRUSTED_MAY_SET[`${keys[0]}.*`];
+	return leeway !== undefined && (value === valueAt(settings, keys) || leeway(value, valueAt(settings, keys)));
 }
 
 function assign(target: object, [key = "", ...rest]: string[], value: unknown): void {

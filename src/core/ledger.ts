@@ -26,7 +26,22 @@ export function merged(a: Ledger, b: Ledger, nowMs: number): Ledger {
 	return Object.fromEntries(machines);
 }
 
-export function spentInDayUsd(ledger: Ledger, nowMs: number): number {
-	const sums = Object.values(merged(ledger, {}, nowMs)).flatMap(Object.values);
+/** By `machine/slot`: when a slot that lies in the future was first seen. */
+export type Sightings = Readonly<Record<string, number>>;
+
+/** A wrong clock dates spending ahead, where it would count until that day. */
+export function sightingsIn(ledger: Ledger, earlier: Sightings, nowMs: number): Sightings {
+	const ahead = Object.entries(ledger).flatMap(([machine, slots]) =>
+		Object.keys(slots).flatMap((slot) => (Number(slot) > nowMs + SLOT_MS ? `${machine}/${slot}` : [])),
+	);
+	return Object.fromEntries(ahead.map((key) => [key, Math.min(earlier[key] ?? nowMs, nowMs)]));
+}
+
+export function spentInDayUsd(ledger: Ledger, nowMs: number, sightings: Sightings = {}): number {
+	const sums = Object.entries(merged(ledger, {}, nowMs)).flatMap(([machine, slots]) =>
+		Object.entries(slots).map(([slot, micros]) =>
+			Number(sightings[`${machine}/${slot}`]) <= nowMs - DAY_MS ? 0 : micros,
+		),
+	);
 	return sums.reduce((total, micros) => total + micros, 0) / MICROS_PER_USD;
 }

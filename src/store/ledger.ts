@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { isDeepStrictEqual } from "node:util";
 import { fingerprint } from "../core/failure/redact.ts";
-import { type Ledger, merged, spentInDayUsd, withSpending } from "../core/ledger.ts";
+import { type Ledger, merged, type Sightings, sightingsIn, spentInDayUsd, withSpending } from "../core/ledger.ts";
 import { rewriteLocked } from "../locked-file.ts";
 import type { Server } from "./valkey.ts";
 
@@ -15,13 +15,15 @@ export interface StoredLedger {
 	/** Only in the file. With the host's name it makes this machine's id, so that clones of one disk differ. */
 	seed?: string;
 	machines: Ledger;
+	/** Only in the file. */
+	seen?: Sightings;
 }
 
 function parsed(text: string): StoredLedger {
-	const { version, seed, machines } = JSON.parse(text);
+	const { version, seed, machines, seen } = JSON.parse(text);
 	const sums: unknown[] = Object.values(machines).flatMap((slots) => Object.values(slots as object));
 	if (version !== VERSION || !sums.every((micros) => Number.isFinite(micros))) throw new SyntaxError();
-	return { seed, machines };
+	return { seed, machines, seen };
 }
 
 const serialized = (stored: StoredLedger): string => `${JSON.stringify({ version: VERSION, ...stored })}\n`;
@@ -37,6 +39,8 @@ export class LedgerStore {
 	readonly #server: Server | undefined;
 	/** What the file has not taken yet. */
 	#unwrittenUsd = 0;
+	/** A ledger that only reads would let every new process spend its first request. */
+	#hasWritten = false;
 	#work: Promise<void> = Promise.resolve();
 
 	constructor(place: string | StoredLedger, server?: Server) {
@@ -66,14 +70,16 @@ export class LedgerStore {
 	async #sync(): Promise<void> {
 		const usd = this.#unwrittenUsd;
 		let own =
-			usd > 0
-				? await this.#rewrite((ledger, machine) => withSpending(ledger, machine, usd, Date.now()))
-				: this.#read().machines;
+			usd > 0 || !this.#hasWritten
+				? await this.#rewrite((ledger, machine) => (usd > 0 ? withSpending(ledger, machine, usd, Date.now()) : ledger))
+				: this.#read();
 		this.#unwrittenUsd -= usd;
-		const shared = await this.#exchange(merged(own, {}, Date.now()));
-		if (shared && !isDeepStrictEqual(shared, merged(own, {}, Date.now())))
+		const current = merged(own.machines, {}, Date.now());
+		const shared = (await this.#exchange(current)) ?? current;
+		const isSeen = isDeepStrictEqual(sightingsIn(current, own.seen ?? {}, Date.now()), own.seen ?? {});
+		if (!isSeen || !isDeepStrictEqual(shared, current))
 			own = await this.#rewrite((ledger) => merged(ledger, shared, Date.now()));
-		this.spentInDayUsd = spentInDayUsd(own, Date.now());
+		this.spentInDayUsd = spentInDayUsd(own.machines, Date.now(), own.seen);
 	}
 
 	async #exchange(own: Ledger): Promise<Ledger | undefined> {
@@ -101,15 +107,18 @@ export class LedgerStore {
 		return existsSync(place) ? parsed(readFileSync(place, "utf8")) : { machines: {} };
 	}
 
-	async #rewrite(change: (ledger: Ledger, machine: string) => Ledger): Promise<Ledger> {
-		let machines: Ledger = {};
+	async #rewrite(change: (ledger: Ledger, machine: string) => Ledger): Promise<StoredLedger> {
+		let stored: StoredLedger = { machines: {} };
 		const rewrite = (): string => {
-			const { seed = randomUUID(), machines: before } = this.#read();
-			machines = change(before, fingerprint(hostname() + seed));
-			return serialized({ seed, machines });
+			const { seed = randomUUID(), machines: before, seen: earlier = {} } = this.#read();
+			const machines = change(before, fingerprint(hostname() + seed));
+			const seen = sightingsIn(machines, earlier, Date.now());
+			stored = { seed, machines, seen: Object.keys(seen).length > 0 ? seen : undefined };
+			return serialized(stored);
 		};
 		if (typeof this.#place === "string") await rewriteLocked(this.#place, rewrite, { fsync: true });
 		else Object.assign(this.#place, parsed(rewrite()));
-		return machines;
+		this.#hasWritten = true;
+		return stored;
 	}
 }

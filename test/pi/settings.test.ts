@@ -46,7 +46,7 @@ test("of pi-retry's files only the first is read: PI_RETRY_CONFIG, the project's
 	const pi = await open({ files });
 	const status = (launch) => pi.rpc(launch).command("/retry");
 	expect(await status({ args: ["--no-approve"] })).toContain("Patterns: /agent/pi-retry.json/\n");
-	expect(await status({})).toContain("Patterns: /project/.pi/pi-retry.json/\n");
+	expect(await status({ args: ["--approve"] })).toContain("Patterns: /project/.pi/pi-retry.json/\n");
 	for (const path of ["~/named.json", "../named.json"])
 		expect(await status({ env: { PI_RETRY_CONFIG: path } })).toContain("Patterns: /named.json/\n");
 });
@@ -78,14 +78,14 @@ test("an untrusted project is ignored with one notice", async () => {
 	expect(new Set(pi.asked)).toEqual(new Set(["prime"]));
 });
 
-test("a project that pi never asked about may lower a budget, but choose models only once really trusted", async () => {
+test("a project that pi never asked about sets no budget and no model until it is really trusted", async () => {
 	const project = { ...chain("spare"), retry: { maxRetries: { transient: 1, rateLimit: 500 } } };
 	const pi = await open({
 		models: { prime: overload, spare: done },
 		files: { "project/.pi/resilience.json": project },
 	});
-	expectFailure(await pi.print(), /until you trust this project.*"fallback.chain".*"retry.maxRetries.rateLimit"/);
-	expect(pi.asked).toEqual(["prime", "prime"]);
+	expectFailure(await pi.print(), /until you trust this project.*"fallback.chain".*"retry.maxRetries.transient"/);
+	expect(new Set(pi.asked)).toEqual(new Set(["prime"]));
 	pi.write("agent/trust.json", { [pi.path("project")]: true });
 	expectDone(await pi.print());
 });

@@ -118,7 +118,7 @@ describe("reading", () => {
 		expect([await config.load(), config.settings.stall.timeoutMs]).toEqual([[], expected]);
 	});
 
-	test.each(["8", "soon", "-1h", "1h30", "1,5h", "2 months", ""])("%j is refused as a duration", async (typed) => {
+	test.each(["soon", "-1h", "1h30", "1,5h", "2 months", ""])("%j is refused as a duration", async (typed) => {
 		const { config } = home({ [USER]: JSON.stringify({ quota: { maxWaitMs: typed } }) });
 		expect(await config.load()).toEqual([expect.stringContaining('"quota.maxWaitMs" should be')]);
 		expect(config.settings.quota.maxWaitMs).toBe(0);
