@@ -23,7 +23,9 @@ export function register(pi: ExtensionAPI, entry: string, homes: Homes = DEFAULT
 	if (anotherCopyIsLoaded(pi, entry)) return;
 	registerFlags(pi);
 	if (IS_OLD_HOST) {
-		const refusal = (): string => NEEDS_NEWER_PI;
+		const refusal = (): never => {
+			throw new Error(NEEDS_NEWER_PI);
+		};
 		registerCommands(pi, registerOldHost(pi, homes), { now: refusal, wait: refusal, check: refusal });
 		return;
 	}

@@ -12,11 +12,18 @@ const LOCK_PATIENCE_MS = 4000;
  * Replaces a file atomically, beside other processes. `rewrite` runs under the lock and returns the new text, or
  * nothing to leave the file alone. The file's permissions and a symlink to it stay.
  */
-export async function rewriteLocked(
+export function rewriteLocked(
 	path: string,
 	rewrite: () => string | undefined,
 	{ fsync }: { fsync: boolean },
 ): Promise<void> {
+	return underLock(path, () => {
+		const text = rewrite();
+		if (text !== undefined) writeFileAtomic.sync(followed(path), text, { fsync });
+	});
+}
+
+export async function underLock<Result>(path: string, work: () => Result): Promise<Result> {
 	mkdirSync(dirname(path), { recursive: true });
 	const deadlineMs = performance.now() + LOCK_PATIENCE_MS;
 	for (;;) {
@@ -24,9 +31,7 @@ export async function rewriteLocked(
 		if (release) {
 			// All synchronous, so that a busy event loop never lengthens the hold.
 			try {
-				const text = rewrite();
-				if (text !== undefined) writeFileAtomic.sync(followed(path), text, { fsync });
-				return;
+				return work();
 			} finally {
 				release();
 			}

@@ -3,7 +3,7 @@
 import { access, constants, mkdir } from "node:fs/promises";
 import { type Candidate, labelOf } from "../core/policy/candidates.ts";
 import { nameOf } from "../core/target.ts";
-import { exitWith } from "../pi/recovery/exit-status.ts";
+import { exitWith } from "../pi/job/exit-status.ts";
 import type { Services } from "../pi/services.ts";
 import { messageIn } from "../report/giving-up.ts";
 import { oneLine, plain } from "../report/output.ts";

@@ -2,6 +2,7 @@ import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-c
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { fullName, mainChain } from "../core/chain.ts";
 import type { FaultGuard } from "../pi/fault-guard.ts";
+import { exitWithFailure } from "../pi/job/exit-status.ts";
 import type { Session } from "../pi/session.ts";
 import { FALLBACK_ACTIONS } from "./fallback.ts";
 import { RETRY_ACTIONS } from "./retry.ts";
@@ -20,6 +21,7 @@ export function registerCommands(pi: ExtensionAPI, guard: FaultGuard, overrides:
 			if (notice) services.session.output.notice(notice);
 		} catch (error) {
 			services.session.output.notice((error as Error).message, "error");
+			exitWithFailure(services.session);
 		}
 	}
 

@@ -3,6 +3,7 @@ import { durationMs } from "../config/duration.ts";
 import type { Services } from "../pi/services.ts";
 import { oneLine, plain } from "../report/output.ts";
 import { CAUSES, dollars, duration, localTime, plural } from "../report/phrases.ts";
+import { listedSessions } from "../report/session-list.ts";
 import { reportSessions, type SessionReport } from "../report/sessions.ts";
 import { printed } from "./stdout.ts";
 
@@ -12,6 +13,7 @@ const OUTCOMES: Record<SessionReport["outcome"], string> = {
 	gave_up: "Gave up",
 	cancelled: "Cancelled",
 	unfinished: "Unfinished",
+	running: "Running",
 };
 
 export async function report({ session }: Services, argument: string): Promise<string | undefined> {
@@ -23,9 +25,14 @@ export async function report({ session }: Services, argument: string): Promise<s
 	const folders = home.agentDir
 		? [join(home.agentDir, "sessions"), ctx.sessionManager.getSessionDir()].filter(Boolean)
 		: [];
-	const sessions = await reportSessions(folders, Date.now() - spanMs);
+	const sessions = await reportSessions(
+		folders,
+		home.agentDir ? listedSessions(home.agentDir) : [],
+		Date.now() - spanMs,
+	);
 	const open = sessions.filter(({ outcome }) => outcome === "unfinished" || outcome === "gave_up").length;
-	const title = `${plural(sessions.length, "session")} had trouble in the last ${duration(spanMs)}; ${open} left to resume.`;
+	const running = sessions.filter(({ outcome }) => outcome === "running").length;
+	const title = `${plural(sessions.length - running, "session")} had trouble in the last ${duration(spanMs)}; ${open} left to resume.${running > 0 ? ` ${running} running.` : ""}`;
 	const isJson = /\bjson\b/i.test(argument);
 	const text = isJson
 		? JSON.stringify({ version: 1, sessions })
@@ -37,13 +44,20 @@ function describe(session: SessionReport): string {
 	const { outcome, lastFailureAt, model, cause, error, failures, waitedMs, fallbackCostUsd, notes, resume } = session;
 	const what = [model, failures > 0 && (CAUSES[cause] ?? cause)].filter(Boolean).join(", ");
 	return [
-		`${OUTCOMES[outcome]} at ${localTime(Date.parse(lastFailureAt), Date.now())}${what && `: ${what}`}`,
+		`${OUTCOMES[outcome]}${outcome === "running" ? `, last ${failures > 0 ? "failed" : "heard from"}` : ""} at ${localTime(Date.parse(lastFailureAt), Date.now())}${what && `: ${what}`}`,
+		[session.name, session.prompt && `“${session.prompt}”`].filter(Boolean).join(": "),
 		error,
 		...notes,
-		`${plural(failures, "failed attempt")}, ${duration(waitedMs)} waited, ${dollars(fallbackCostUsd)} on fallbacks`,
+		[
+			failures > 0 && plural(failures, "failed attempt"),
+			waitedMs > 0 && `${duration(waitedMs)} waited`,
+			fallbackCostUsd > 0 && `${dollars(fallbackCostUsd)} on fallbacks`,
+		]
+			.filter(Boolean)
+			.join(", "),
 	]
 		.filter(Boolean)
 		.map(oneLine)
-		.concat(resume)
+		.concat(outcome === "running" ? [] : resume)
 		.join("\n  ");
 }

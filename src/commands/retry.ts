@@ -1,16 +1,12 @@
-import type { ExtensionCommandContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { Attempts } from "../core/attempts.ts";
 import { gatherEvidence } from "../core/failure/evidence.ts";
 import { excerptOf } from "../core/failure/redact.ts";
-import { earliest, labelOf } from "../core/policy/candidates.ts";
 import { repairsFor } from "../core/repair/repairs.ts";
-import { keyOf, type Target, targetOf } from "../core/target.ts";
 import { planHandOver } from "../pi/recovery/hand-over.ts";
 import type { Services } from "../pi/services.ts";
-import { workLeft } from "../pi/transcript/resume.ts";
-import { dataOf } from "../report/entries.ts";
 import { describeStep, duration, plural } from "../report/phrases.ts";
 import { report } from "./report.ts";
+import { resume } from "./resume.ts";
 import { offNote, reload, switchRetry } from "./settings.ts";
 import { statsTable } from "./stats.ts";
 import { status } from "./status.ts";
@@ -23,8 +19,9 @@ export const RETRY_ACTIONS: Actions<"retry"> = {
 	off: (services) => switchRetry(services, false),
 	reload,
 	test,
-	now: (services, _argument, ctx) => (services.waiter.skip() ? undefined : resume(services, ctx)),
-	wait: waitForReset,
+	now: (services, _argument, ctx) => (services.waiter.skip() ? undefined : resume(services, ctx, false)),
+	wait: (services, _argument, ctx) =>
+		services.waiter.status ? `Already waiting: ${services.waiter.status}` : resume(services, ctx, true),
 	retest,
 	stats: ({ session }) => statsTable(session.ctx.sessionManager.getEntries()),
 	report,
@@ -64,47 +61,4 @@ async function test(services: Services, errorMessage: string): Promise<string> {
 		...offNote(services),
 		`Next: ${piRetry ? `left to pi's retry, up to ${piRetry.of} times.` : describeStep(step, nowMs)}`,
 	].join("\n");
-}
-
-/** The resets that the failed run was told of, and those that other runs have shared. */
-async function knownResets({ turn }: Services, branch: SessionEntry[]): Promise<{ target: Target; untilMs: number }[]> {
-	const sincePrompt = branch.slice(
-		branch.findLastIndex((entry) => entry.type === "message" && entry.message.role === "user") + 1,
-	);
-	const attempts = sincePrompt.flatMap((entry) => dataOf(entry, "resilience.attempt") ?? []);
-	return (await turn.driver.candidates()).flatMap(({ target, unusable, cooldown }) => {
-		const latest = attempts.findLast(({ model, account }) => keyOf(targetOf(model, account)) === keyOf(target));
-		const untilMs = cooldown?.stated ? cooldown.untilMs : latest?.resetAtMs;
-		return untilMs && !unusable ? { target, untilMs } : [];
-	});
-}
-
-async function waitForReset(
-	services: Services,
-	_argument: string,
-	ctx: ExtensionCommandContext,
-): Promise<string | undefined> {
-	if (services.waiter.status) return `Already waiting: ${services.waiter.status}`;
-	const reset = earliest(await knownResets(services, ctx.sessionManager.getBranch()), ({ untilMs }) => untilMs);
-	if (!reset) return "No provider has stated a reset to wait for. /retry now resumes at once.";
-	const wait = {
-		label: `Waiting for ${labelOf(reset.target)} to reset — resuming`,
-		untilMs: reset.untilMs,
-		showsClock: true,
-	};
-	return resume(services, ctx, { target: reset.target, wait });
-}
-
-async function resume(
-	{ session, turn }: Services,
-	ctx: ExtensionCommandContext,
-	after?: Parameters<Services["turn"]["resume"]>[0],
-): Promise<string | undefined> {
-	if (!session.settings.enabled) return "Resuming needs pi-resilience to be on.";
-	if (!ctx.isIdle()) return "A run is under way, and nothing is holding it.";
-	if (!workLeft(ctx)) return "There is no wait to end and no unfinished run to resume.";
-	await turn.resume(after);
-	// Without a UI, pi exits as soon as the command returns.
-	if (!ctx.hasUI) await ctx.waitForIdle();
-	return undefined;
 }

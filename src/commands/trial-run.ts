@@ -53,9 +53,10 @@ export async function trialRun(
 					...attempt.changes.filter((one) => changes.includes(one)).map((one) => describe(one).description),
 				],
 			};
-		const { incident, step, option } = await episode.onFailure(await reader.incidentOf(ended), {
+		const met = await reader.incidentOf(ended);
+		const { incident, step, option } = await episode.onFailure(met, {
 			sent: reader.sentIn(ended),
-			probe,
+			probe: ["invalid_request", "unknown", "context_overflow"].includes(met.failure.class) ? probe : undefined,
 			renew: (refused) => reader.renew(refused, attempt),
 			tell() {},
 		});

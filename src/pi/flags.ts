@@ -13,15 +13,29 @@ export function registerFlags(pi: ExtensionAPI): void {
 	pi.registerFlag("resilience-debug", { type: "boolean", description: "Log pi-resilience's decisions" });
 }
 
-/** `mayInherit` says whether the environment is this session's. */
-export function readFlags(pi: ExtensionAPI, mayInherit: boolean): Flags {
-	const [fallback, keepTrying, maxSpend] = ["fallback", "keep-trying", "max-spend"].map((name) => pi.getFlag(name));
+/** A limit on spending stays with the session, whose record is `stored`, until another is given. */
+export function readFlags(pi: ExtensionAPI, stored: readonly string[], mayInherit: boolean): Flags {
+	const given = flagsFrom((name) => pi.getFlag(name));
+	return {
+		...given,
+		maxSpend: given.maxSpend ?? storedFlags(stored).maxSpend ?? (mayInherit ? inheritedMaxSpend() : undefined),
+	};
+}
+
+/** The reverse of `ownArguments`. */
+export function storedFlags(args: readonly string[]): Flags {
+	return flagsFrom((name) => (args.includes(`--${name}`) ? args[args.indexOf(`--${name}`) + 1] : undefined));
+}
+
+function flagsFrom(flagValue: (name: string) => unknown): Flags {
+	const [fallback, keepTrying, maxSpend] = ["fallback", "keep-trying", "max-spend"].map(flagValue);
 	return {
 		fallback: typeof fallback === "string" ? splitList(fallback) : undefined,
 		keepTrying: typeof keepTrying === "string" ? keepTrying : undefined,
-		maxSpend: typeof maxSpend === "string" ? maxSpend : mayInherit ? inheritedMaxSpend() : undefined,
-		disabled: pi.getFlag("no-resilience") === true,
-		debug: pi.getFlag("resilience-debug") === true,
+		// The flag with no value is a limit that cannot be read.
+		maxSpend: maxSpend === undefined ? undefined : String(maxSpend),
+		disabled: flagValue("no-resilience") === true,
+		debug: flagValue("resilience-debug") === true,
 	};
 }
 

@@ -1,6 +1,7 @@
 // pi's events in.
 import { briefChildren } from "../agents/family.ts";
 import type { FaultGuard } from "./fault-guard.ts";
+import { isStartedTwice } from "./job/twice.ts";
 import { claimSummaries } from "./recovery/summary.ts";
 import { withholdFrom } from "./transcript/cures.ts";
 import { carryFileLists } from "./transcript/file-lists.ts";
@@ -31,7 +32,10 @@ export function registerHooks(guard: FaultGuard): void {
 		if (response.status >= 400) session.debug(() => `HTTP ${response.status} from ${session.modelName}`);
 	});
 
-	guard.on("input", (event, { queue }) => queue.add(event));
+	guard.on("input", async (event, { queue, session, owner, record }) => {
+		queue.add(event);
+		return !record.hasStarted && (await isStartedTwice(session, owner, event.text)) ? { action: "handled" } : undefined;
+	});
 	guard.on("message_start", ({ message }, { queue }) => queue.onDelivery(message));
 	guard.on("ui_prompt_start", (_event, { session }) => void session.openDialogs++);
 	guard.on("ui_prompt_end", (_event, { session }) => {

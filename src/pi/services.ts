@@ -10,6 +10,8 @@ import { Server } from "../store/valkey.ts";
 import { Accounts } from "./accounts/accounts.ts";
 import { Credentials } from "./accounts/credentials.ts";
 import { Sender } from "./attempt/sender.ts";
+import { Owner } from "./job/owner.ts";
+import { RunRecord } from "./job/run-record.ts";
 import { Catalog } from "./models/catalog.ts";
 import { Models } from "./models/models.ts";
 import { Selection } from "./models/selection.ts";
@@ -55,7 +57,22 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 	const selection = new Selection(session, models, accounts);
 	if (settings.enabled) selection.restore(isStartup);
 	const sender = new Sender(session, catalog, spending);
-	const parts = { session, safety, world, models, selection, accounts, credentials, cures, sender, waiter, alerts };
+	const [owner, record] = [new Owner(session), new RunRecord(session, alerts)];
+	const parts = {
+		session,
+		safety,
+		world,
+		models,
+		selection,
+		accounts,
+		credentials,
+		cures,
+		sender,
+		waiter,
+		alerts,
+		owner,
+		record,
+	};
 	const queue = new QueueMirror(ctx);
 	const turn = new Turn(parts, queue);
 	const shells = new ShellCommands(session, alerts);
@@ -69,6 +86,7 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 		turn,
 		shells,
 		async close() {
+			owner.release();
 			shells.close();
 			turn.standDown();
 			waiter.shutDown();

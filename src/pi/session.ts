@@ -4,7 +4,7 @@ import { Config } from "../config/config.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Trust } from "../config/sources.ts";
 import { fullName } from "../core/chain.ts";
-import type { NoteEntry } from "../report/entries.ts";
+import { latestOfRun, type NoteEntry } from "../report/entries.ts";
 import { Output } from "../report/output.ts";
 import { SettingsManager } from "../sdk.ts";
 import type { Access } from "./accounts/keys.ts";
@@ -47,7 +47,7 @@ export class Session {
 		this.output = new Output(ctx, this.statePath("debug.log"), mayUseStderr, (problem) => isOwn || this.note(problem));
 		this.config = new Config({
 			origin: settings ?? (agentDir ? { agentDir, cwd: ctx.cwd, retryConfig, storeUrl } : []),
-			flags: readFlags(pi, isOwn),
+			flags: readFlags(pi, latestOfRun(ctx.sessionManager.getEntries(), "flags") ?? [], isOwn),
 			trust: () => this.trust(),
 			lastGood: memory.lastGoodSettings,
 		});

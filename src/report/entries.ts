@@ -79,6 +79,12 @@ export interface RunEntry {
 	version: 1;
 	/** Our own command-line arguments, from here on. */
 	flags?: string[];
+	/** pi's own arguments that a resume must repeat, without any key. */
+	command?: string[];
+	/** The job's prompts that follow the next one. An empty list marks them done. */
+	prompts?: string[];
+	/** When the process that a resume takes over from was last alive. */
+	stoppedAtMs?: number;
 	outcome?: RunOutcome;
 }
 
@@ -113,4 +119,15 @@ export function dataOf<Type extends keyof Entries>(
 
 export function sinceRetest(entries: readonly SessionEntry[]): SessionEntry[] {
 	return entries.slice(entries.findLastIndex((entry) => dataOf(entry, "resilience.retest")) + 1);
+}
+
+/** The value that the latest `resilience.run` with this field gives it. */
+export function latestOfRun<Field extends keyof RunEntry>(
+	entries: readonly SessionEntry[],
+	field: Field,
+): RunEntry[Field] | undefined {
+	return dataOf(
+		entries.findLast((entry) => dataOf(entry, "resilience.run")?.[field] !== undefined),
+		"resilience.run",
+	)?.[field];
 }

@@ -59,3 +59,20 @@ export async function entriesFromLast(
 		await handle.close();
 	}
 }
+
+const OPENING_BYTES = 512 * 1024;
+const NAME = /"type":"session_info"[^\n]*?"name":"((?:[^"\\\n]|\\.)*)"/;
+const PROMPT = /"role":"user","content":(?:\[\{"type":"text","text":)?"((?:[^"\\\n]|\\u[\da-f]{4}|\\[^u]){0,400})/;
+
+/** The session's name and the start of its first prompt, as far as the start of the file shows them. */
+export async function openingOf(file: string): Promise<{ name?: string; prompt?: string }> {
+	const handle = await open(file);
+	const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(OPENING_BYTES)).finally(() => handle.close());
+	const bytes = buffer.subarray(0, bytesRead);
+	const lineAt = (at: number): string => (at < 0 ? "" : bytes.toString("utf8", at, at + 4096));
+	const [name, prompt] = [
+		lineAt(bytes.lastIndexOf('"type":"session_info"')).match(NAME)?.[1],
+		lineAt(bytes.indexOf('"role":"user"')).match(PROMPT)?.[1],
+	].map((json) => json && (JSON.parse(`"${json}"`) as string));
+	return { name, prompt };
+}

@@ -17,7 +17,7 @@ test("each model and account is asked, and one that is broken fails -p", async (
 	expect(text).toMatch(
 		/✓ acme\/prime: answered in \d.*\n✗ acme\/prime \(account second\): access refused.*\n✓ cove\/anchor/,
 	);
-	expect([code, pi.requests.length, verdict]).toEqual([1, 5, "At risk: 1 problem, and 2 of 3 can answer."]);
+	expect([code, pi.requests.length, verdict]).toEqual([1, 3, "At risk: 1 problem, and 2 of 3 can answer."]);
 	pi.write("agent/resilience.json", chain("anchor"));
 	expect(await check(pi)).toMatchObject({ code: 0, verdict: "Ready: all 2 can answer." });
 });

@@ -85,7 +85,10 @@ test("a probe shows one live line, and Esc ends it", async () => {
 
 test("a long text that is cut twice is kept and continued, and a short one is not", async () => {
 	const long = { text: "word ".repeat(300), ending: "drop" };
-	const pi = await open({ models: { prime: [...repeat(2, { text: "Hal", ending: "drop" }), long, long, done] } });
+	const pi = await open({
+		models: { prime: [...repeat(2, { text: "Hal", ending: "drop" }), long, long, done] },
+		settings: { retry: { baseDelayMs: 2 } },
+	});
 	expect((await pi.print()).stdout).toBe(`${long.text}${DONE}\n`);
 	expect(pi.requests.map(({ conversation }) => conversation.length)).toEqual([1, 1, 1, 1, 3]);
 });

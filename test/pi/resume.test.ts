@@ -68,7 +68,7 @@ test.each(["acme/prime", "cove/anchor"])("on %s, a call with no result may have 
 });
 
 test("a reply that was cut at its limit just before the kill is continued", async () => {
-	const pi = await open({ models: { prime: [{ text: "All ", ending: "limit" }, done] } });
+	const pi = await open({ models: { prime: [{ text: "All ", ending: "limit" }, { text: "done." }] } });
 	await pi.print();
 	const [file] = globSync("agent/sessions/**/*.jsonl", { cwd: pi.home });
 	const lines = pi.read(file).split("\n");
@@ -102,7 +102,9 @@ test.each([
 	await interrupt(pi, signal, () => isDue(pi), { args });
 	const [{ outcome, resume }] = await reported(pi);
 	expect([outcome, alertsOf(pi)]).toEqual(["unfinished", ["unfinished"]]);
-	expect(resume).toMatch(/jsonl' --keep-trying '8 hours' --max-spend '\$5' -p '\/retry now' <\/dev\/null$/);
+	expect(resume).toMatch(
+		/jsonl' -e \S+ --model acme\/prime --keep-trying '8 hours' --max-spend '\$5' -p '\/retry now' <\/dev\/null$/,
+	);
 });
 
 test.each([

@@ -31,10 +31,10 @@ describe.each([
 	});
 });
 
-test("a healthy run says nothing, stores nothing and writes no file of ours", async () => {
+test("a healthy run says nothing, stores only its command line and leaves no file of ours", async () => {
 	const pi = await open({ models: { prime: [shell("true"), done] }, resilience: { fallback: { chain: ["spare"] } } });
 	expect(await pi.print()).toEqual({ code: 0, stdout: "All done.\n", stderr: "" });
-	expect(JSON.stringify(pi.transcript())).not.toContain("resilience.");
+	expect(pi.transcript().flatMap(({ customType }) => customType ?? [])).toEqual(["resilience.run"]);
 	expect(pi.read("agent/resilience")).toBeUndefined();
 });
 

@@ -207,7 +207,7 @@ test("/retry report lists the sessions that met a failure, and skips a damaged f
 			{ outcome: "recovered", failures: 1 },
 		],
 	]);
-	expect((await pi.print("/retry report")).stdout).toContain(`pi --session '${sessions[0].file}' -p '/retry now'`);
+	expect((await pi.print("/retry report")).stdout).toContain(`pi --session '${sessions[0].file}' -e `);
 	expect((await pi.print("/retry report soon")).stderr).toContain("is not a duration");
 });
 

@@ -1,10 +1,11 @@
 import type { Failure } from "../failure/failure.ts";
 import { blocksOf, callsOf, type Message, textOf } from "../message.ts";
 
+/** Each nudge that asks for the rest of a reply starts with this. */
+export const CUT_OFF = "Your last reply was cut off";
 const NUDGES = {
 	empty: "Your last reply was empty. Continue the task, or say that it is done.",
-	truncated:
-		"Your last reply was cut off at the output limit. Continue from exactly where it stopped, and repeat nothing.",
+	truncated: `${CUT_OFF} at the output limit. Continue from exactly where it stopped, and repeat nothing.`,
 };
 
 /** How a reply that reports no error falls short, if it does. */
@@ -30,8 +31,7 @@ function whyEmpty(reply: Message): [rule: string, reason: string] {
 	return ["blank", "it has no text and no tool call"];
 }
 
-export const CONTINUE_NUDGE =
-	"Your last reply was cut off. Continue from exactly where it stopped, and repeat nothing.";
+export const CONTINUE_NUDGE = `${CUT_OFF}. Continue from exactly where it stopped, and repeat nothing.`;
 const LONG_TEXT_CHARS = 1000;
 
 /** Whether a reply that broke off is worth going on from. */

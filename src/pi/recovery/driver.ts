@@ -18,6 +18,8 @@ import type { Accounts } from "../accounts/accounts.ts";
 import type { Credentials } from "../accounts/credentials.ts";
 import type { Attempt, Ended, Plan } from "../attempt/attempt.ts";
 import type { Sender } from "../attempt/sender.ts";
+import type { Owner } from "../job/owner.ts";
+import type { RunRecord } from "../job/run-record.ts";
 import type { ConversationSize } from "../models/conversation-size.ts";
 import type { Models } from "../models/models.ts";
 import type { Selection, Why } from "../models/selection.ts";
@@ -41,6 +43,8 @@ export interface SessionParts {
 	sender: Sender;
 	waiter: Waiter;
 	alerts: Alerts;
+	owner: Owner;
+	record: RunRecord;
 }
 
 /** Where a turn and a summary differ. A turn changes the session's model, and a summary only its own. */

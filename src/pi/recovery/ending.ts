@@ -2,11 +2,11 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { Stop } from "../../core/step.ts";
 import { exitStatusFor } from "../../report/giving-up.ts";
 import type { Closing } from "../../report/journal.ts";
+import { exitWith } from "../job/exit-status.ts";
 import type { Session } from "../session.ts";
 import { asError, asFinal } from "../transcript/replacements.ts";
 import type { Doubts } from "./doubts.ts";
 import type { Driver } from "./driver.ts";
-import { exitWith } from "./exit-status.ts";
 
 /** Ends a turn that gets no good reply. */
 export class Ending {
@@ -40,7 +40,7 @@ export class Ending {
 	async close(outcome: Closing): Promise<void> {
 		const { ctx, settings } = this.#session;
 		const { failures } = this.#driver.attempts;
-		if (outcome === "gave_up" && settings.exitCodes) exitWith(this.#session, exitStatusFor(failures));
+		if (outcome === "gave_up") exitWith(this.#session, settings.exitCodes ? exitStatusFor(failures) : 1);
 		// pi would lose each queued message to the same dead model. After a refusal or a cut reply, it may well not.
 		const isDead = !["content_policy", "truncated"].includes(failures.at(-1)?.class ?? "");
 		if (outcome === "gave_up" && isDead && ctx.hasPendingMessages()) ctx.abort();

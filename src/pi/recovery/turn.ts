@@ -14,6 +14,7 @@ import type { Retry, Switch } from "../../core/step.ts";
 import type { Target } from "../../core/target.ts";
 import { type Countdown, countdown } from "../../report/phrases.ts";
 import type { Ended } from "../attempt/attempt.ts";
+import { exitWith } from "../job/exit-status.ts";
 import { conversationSize } from "../models/conversation-size.ts";
 import type { Selection } from "../models/selection.ts";
 import type { Session } from "../session.ts";
@@ -29,13 +30,11 @@ import {
 	placeholder,
 } from "../transcript/replacements.ts";
 import { Resumer, workLeft } from "../transcript/resume.ts";
-import { RunRecord } from "../transcript/run-record.ts";
-import { ReplyParts, withoutCopies } from "../transcript/whole-reply.ts";
+import { partsIn, withoutCopies, withParts } from "../transcript/whole-reply.ts";
 import { Boundaries } from "./boundaries.ts";
 import { Doubts } from "./doubts.ts";
 import { Driver, type SessionParts } from "./driver.ts";
 import { Ending } from "./ending.ts";
-import { exitWith } from "./exit-status.ts";
 import { HandOver } from "./hand-over.ts";
 import { offerWayOut } from "./offer.ts";
 import { Outgoing } from "./outgoing.ts";
@@ -68,12 +67,12 @@ export class Turn {
 	readonly #selection: Selection;
 	readonly #resumer: Resumer;
 	readonly #boundaries: Boundaries;
-	readonly #parts = new ReplyParts();
+	/** The parts of the reply so far, where only the last is read. */
+	#carried = "";
 	#state: State = { kind: "idle" };
 	readonly #doubts: Doubts;
 	readonly #handOver: HandOver;
 	readonly #ending: Ending;
-	readonly #record: RunRecord;
 
 	constructor(shared: SessionParts, queue: QueueMirror) {
 		const { session, selection } = shared;
@@ -96,7 +95,6 @@ export class Turn {
 		this.#doubts = new Doubts(session, this.driver);
 		this.#handOver = new HandOver(session, this.driver);
 		this.#ending = new Ending(session, this.driver, this.#doubts, () => this.#startOver());
-		this.#record = new RunRecord(session, shared.alerts);
 		this.#boundaries = new Boundaries(shared.safety, {
 			onTurnEnd: (event) => this.#onTurnEnd(event),
 			afterTurnEnd: (event) => {
@@ -113,7 +111,8 @@ export class Turn {
 	/** Choosing the model here and at `turn_end`, and no later, lets pi name the right one in the system prompt. */
 	async onPrompt(): Promise<undefined> {
 		if (this.#resumer.isStarting) return;
-		this.#record.onStart(false);
+		this.#shared.owner.takeIfFree();
+		await this.#shared.record.onStart();
 		await this.#noticeReselection();
 		this.#selection.onPrompt();
 		this.#shared.models.offered = undefined;
@@ -124,7 +123,7 @@ export class Turn {
 
 	async onTurnStart(): Promise<void> {
 		this.#resumer.onTurnStart();
-		this.#record.onTurnStart();
+		this.#shared.record.onTurnStart();
 		this.#selection.onRunStart();
 		this.#enter({ kind: "idle" });
 		await this.#noticeReselection();
@@ -136,6 +135,8 @@ export class Turn {
 		this.#session.lookAgain();
 		const step = await this.driver.advance("send", ctx.signal);
 		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.mend(messages)));
+		const isLastRead = ctx.mode === "print" || this.#session.subagentName !== undefined;
+		this.#carried = isLastRead && endsInNudge(history) ? partsIn(history) : "";
 		const target = this.#shared.accounts.targetFor(modelName);
 		this.#selection.showStatus();
 		const attempt = this.driver.begin(ctx.signal, {
@@ -179,8 +180,10 @@ export class Turn {
 		this.outgoing.attempt?.finish();
 		this.outgoing.attempt = undefined;
 		this.#enter({ kind: "idle" });
-		await this.#ending.close(this.#record.cutOffBy ? "unfinished" : "cancelled");
-		this.#record.onSettled(isAborted);
+		await this.#ending.close(this.#shared.record.cutOffBy ? "unfinished" : "cancelled");
+		this.#shared.record.onSettled(isAborted);
+		// A job's next prompt follows at once.
+		if (this.#session.ctx.hasUI || !this.#session.isJob) this.#shared.owner.release();
 	}
 
 	/** Leaves nothing armed or held. */
@@ -206,7 +209,6 @@ export class Turn {
 		if (after) this.driver.journal.labelDelay(after.wait);
 		if (after) this.#session.output.progress(countdown(after.wait, Date.now()));
 		await this.driver.attempts.override(after ? { kind: "wait", untilMs: after.wait.untilMs } : { kind: "now" });
-		this.#record.onStart(true);
 		this.#resumer.startRun(workLeft(this.#session.ctx) === "go_on");
 		this.#enter({ kind: "idle" });
 	}
@@ -218,7 +220,7 @@ export class Turn {
 	}
 
 	async #onAnswer(ended: Ended): Promise<AssistantMessage | undefined> {
-		const whole = this.#parts.finish(ended.reply);
+		const whole = withParts(ended.reply, this.#carried);
 		this.#startOver();
 		await this.driver.recordReply(ended, this.#doubts.streak.resumesLoop);
 		exitWith(this.#session, undefined);
@@ -273,7 +275,8 @@ export class Turn {
 		if (roomStep) return this.#askAgain(reply, {}, (signal) => this.room.take(roomStep, ended.attempt.call, signal));
 		if (step.action === "stop") {
 			const last =
-				(way ? undefined : forPi) ?? (failure.class === "truncated" ? (this.#parts.finish(reply) ?? reply) : undefined);
+				(way ? undefined : forPi) ??
+				(failure.class === "truncated" ? (withParts(reply, this.#carried) ?? reply) : undefined);
 			return this.#ending.giveUp(isProviderError ? reply : { ...reply, content: [] }, step, last);
 		}
 		if (step.action !== "hand_over") return this.#askAgain(reply, this.#leftovers(incident, step, reply));
@@ -286,10 +289,8 @@ export class Turn {
 	}
 
 	#leftovers({ failure }: Incident, step: Retry | Switch, reply: AssistantMessage): Leftovers {
-		const { ctx, subagentName } = this.#session;
 		const isKeptText = failure.nudge === CONTINUE_NUDGE && step.action === "retry" && step.nudge;
 		const isCut = failure.class === "truncated" || isKeptText;
-		if (isCut && (ctx.mode === "print" || subagentName !== undefined)) this.#parts.add(reply);
 		if (failure.class === "loop") this.#doubts.streak.flag(step.action === "switch");
 		if (isKeptText) return { kept: reply.content.filter(({ type }) => type === "text"), nudge: CONTINUE_NUDGE };
 		const nudge = isCut || (step.action === "retry" && step.nudge) ? failure.nudge : undefined;
@@ -309,7 +310,6 @@ export class Turn {
 		this.#handOver.reset();
 		this.#doubts.reset();
 		this.room.reset();
-		this.#parts.drop();
 	}
 
 	async #onTurnEnd(event: TurnEndEvent): Promise<BoundaryResult> {

@@ -2,7 +2,9 @@
 // in the history, to which signed thinking may be bound, and the copy is taken off again for each request.
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ContextEvent } from "@earendil-works/pi-coding-agent";
+import { CUT_OFF } from "../../core/guard/shortfall.ts";
 import { callsOf, textOf } from "../../core/message.ts";
+import { NUDGE_MESSAGE } from "../../report/entries.ts";
 
 type Messages = ContextEvent["messages"];
 
@@ -11,27 +13,27 @@ interface Joined {
 	resilience?: { version: 1; carriedChars: number };
 }
 
-export class ReplyParts {
-	#carried = "";
-
-	add(part: AssistantMessage): void {
-		this.#carried += textOf(part);
+/** The text of the replies that the history's last nudge asks the model to go on from. A resume finds them too. */
+export function partsIn(history: Messages): string {
+	const spoken = history.filter(({ role }) => role !== "system");
+	let carried = "";
+	for (let at = spoken.length - 1; asksToGoOn(spoken[at]) && spoken[at - 1]?.role === "assistant"; at -= 2) {
+		carried = textOf(spoken[at - 1] as AssistantMessage) + carried;
 	}
+	return carried;
+}
 
-	drop(): void {
-		this.#carried = "";
-	}
+function asksToGoOn(message: Messages[number] | undefined): boolean {
+	return message?.role === "custom" && message.customType === NUDGE_MESSAGE && textOf(message).startsWith(CUT_OFF);
+}
 
-	/** The last part with the earlier ones in front, if there are any. */
-	finish(message: AssistantMessage): (AssistantMessage & Joined) | undefined {
-		const carried = this.#carried;
-		this.drop();
-		if (!carried || callsOf(message).length > 0) return undefined;
-		return {
-			...withFirstText(message, (text) => carried + text),
-			resilience: { version: 1, carriedChars: carried.length },
-		};
-	}
+/** The last part with the earlier ones in front, if there are any. */
+export function withParts(message: AssistantMessage, carried: string): (AssistantMessage & Joined) | undefined {
+	if (!carried || callsOf(message).length > 0) return undefined;
+	return {
+		...withFirstText(message, (text) => carried + text),
+		resilience: { version: 1, carriedChars: carried.length },
+	};
 }
 
 export function withoutCopies(messages: Messages): Messages {

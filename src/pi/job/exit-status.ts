@@ -15,3 +15,8 @@ export function exitWith({ ctx, isJob }: Session, code: number | undefined): voi
 	status = code;
 	if (code !== undefined) process.on("exit", onExit);
 }
+
+/** The same, unless a status is set already. */
+export function exitWithFailure(session: Session): void {
+	exitWith(session, status ?? 1);
+}
