@@ -8,6 +8,7 @@ const SOURCES = {
 	jq: "apt-get install jq",
 	nginx: "apt-get install nginx-light",
 	"llama-server": "micromamba create -p DIR -c conda-forge llama.cpp",
+	ollama: "micromamba create -p DIR -c conda-forge 'ollama=*=cpu*'",
 	"valkey-server": "micromamba create -p DIR -c conda-forge valkey-server",
 };
 
@@ -32,12 +33,14 @@ export class Daemon {
 	readonly port: number;
 	readonly #program: Program;
 	readonly #args: string[];
+	readonly #env: NodeJS.ProcessEnv | undefined;
 	#child: ChildProcess | undefined;
 
-	constructor(program: Program, port: number, args: string[]) {
+	constructor(program: Program, port: number, args: string[], env?: NodeJS.ProcessEnv) {
 		this.#program = program;
 		this.port = port;
 		this.#args = args;
+		this.#env = env;
 	}
 
 	get url(): string {
@@ -46,7 +49,10 @@ export class Daemon {
 
 	/** Resolves once it listens. */
 	async start(...more: string[]): Promise<this> {
-		const child = spawn(this.#program, [...this.#args, ...more], { stdio: ["ignore", "ignore", "pipe"] });
+		const child = spawn(this.#program, [...this.#args, ...more], {
+			stdio: ["ignore", "ignore", "pipe"],
+			env: this.#env,
+		});
 		this.#child = child;
 		let log = "";
 		child.stderr.on("data", (chunk) => {
@@ -68,6 +74,7 @@ export class Daemon {
 	}
 
 	async kill(): Promise<void> {
-		if (this.#child?.kill("SIGKILL")) await once(this.#child, "exit");
+		// Ollama runs each model in a process of its own, which it must get to end.
+		if (this.#child?.kill(this.#program === "ollama" ? "SIGTERM" : "SIGKILL")) await once(this.#child, "exit");
 	}
 }

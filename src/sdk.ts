@@ -16,6 +16,7 @@ export const {
 	isRecoverableLength,
 	lazyStream,
 	registerSessionResourceCleanup,
+	validateToolArguments,
 } = sdk.ai;
 /** pi 0.80.2 keeps its test to itself. It retries at least these, and the word that we append to any other. */
 export const isRetryableAssistantError: Sdk["ai"]["isRetryableAssistantError"] =
@@ -27,6 +28,7 @@ export const {
 	CONFIG_DIR_NAME,
 	calculateContextTokens,
 	compact,
+	createEditToolDefinition,
 	DEFAULT_COMPACTION_SETTINGS,
 	DynamicBorder,
 	estimateTokens,

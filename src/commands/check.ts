@@ -2,8 +2,12 @@
 
 import { access, constants, mkdir } from "node:fs/promises";
 import { type Candidate, labelOf } from "../core/policy/candidates.ts";
+import { mayBeCutAt } from "../core/size/silent-cut.ts";
 import { nameOf } from "../core/target.ts";
+import type { Ended } from "../pi/attempt/attempt.ts";
+import type { PiModel } from "../pi/attempt/wrapper.ts";
 import { exitWith } from "../pi/job/exit-status.ts";
+import { localServerOf, localWindow } from "../pi/models/local-window.ts";
 import type { Services } from "../pi/services.ts";
 import { messageIn } from "../report/giving-up.ts";
 import { oneLine, plain } from "../report/output.ts";
@@ -86,8 +90,21 @@ async function ask(services: Services, { target, unusable }: Candidate): Promise
 		];
 	}
 	await turn.driver.attempts.noteAnswer(target, sentAtMs);
-	const { repairs } = result;
-	return ["sound", `answered in ${time}${repairs.length > 0 ? `, once repaired: ${repairs.join("; ")}` : ""}`];
+	const { repairs, ended } = result;
+	const [state, window] = await checkWindow(model, ended);
+	return [state, `answered in ${time}${repairs.length > 0 ? `, once repaired: ${repairs.join("; ")}` : ""}${window}`];
+}
+
+/** A local server may give a model less than models.json lists. */
+async function checkWindow(model: PiModel, { attempt: { evidence }, reply: { usage } }: Ended): Promise<Finding> {
+	const server = localServerOf(model, evidence.serverName);
+	const tokens = server && (await localWindow(server, model, evidence.key));
+	if (!server || !tokens) return ["sound", ""];
+	const window = `; its window is ${tokens} tokens`;
+	if (mayBeCutAt(tokens, { tokens: usage.input + usage.cacheRead, history: evidence.sentHistory }, undefined))
+		return ["broken", `${window}, too few for the system prompt and tools. Raise ${server.setting}.`];
+	const isSmaller = tokens < model.contextWindow;
+	return ["sound", isSmaller ? `${window}, not the listed ${model.contextWindow} (${server.setting} sets it)` : window];
 }
 
 async function checkStore({ server, session }: Services): Promise<Finding[]> {

@@ -127,6 +127,8 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 		limitNotice: flag("Checks whether a reply that reads like a limit notice is one."),
 		standIn: flag("Takes a gateway's stand-in for empty content for an empty reply."),
 		callAsText: flag("Asks for a real call where the model writes one as text."),
+		openEnding: flag("Asks once more for a final text that looks cut off."),
+		cutPrompt: flag("Notices a server that cuts the prompt in silence, and makes room."),
 		repetition: flag("Ends a reply that repeats one block."),
 		cutCall: flag("Notices a large tool call that is cut off again and again."),
 		sameCall: flag("Speaks to a model that makes the same tool calls, with the same results, ten times in a row."),

@@ -40,7 +40,7 @@ export interface Settings {
 	stall: { timeoutMs: number; firstTokenMs: number; toolTimeoutMs: number };
 	pace: PaceSettings;
 	repair: { enabled: boolean };
-	guards: Record<GuardName, boolean>;
+	guards: Record<GuardName | "cutPrompt", boolean>;
 	accounts: Record<string, Record<string, Account>>;
 	alert: { command: string };
 	store: { url: string };
@@ -89,7 +89,16 @@ export const DEFAULT_SETTINGS: Settings = {
 	stall: { timeoutMs: 900_000, firstTokenMs: 0, toolTimeoutMs: 0 },
 	pace: {},
 	repair: { enabled: true },
-	guards: { limitNotice: true, standIn: true, callAsText: true, repetition: true, cutCall: true, sameCall: true },
+	guards: {
+		limitNotice: true,
+		standIn: true,
+		callAsText: true,
+		openEnding: true,
+		cutPrompt: true,
+		repetition: true,
+		cutCall: true,
+		sameCall: true,
+	},
 	accounts: {},
 	alert: { command: "" },
 	store: { url: "" },

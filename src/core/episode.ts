@@ -191,7 +191,8 @@ export class Episode {
 	/** A size needs a stated figure or a documented code, or else a window that this same rejection has shown before. */
 	#shownOverflow(met: Incident, sent: Sent | undefined): Incident | undefined {
 		const { failure, error, target } = met;
-		const isShown = isDocumented(failure) || failure.status === 413 || failure.trait === "outgrown" || !sent;
+		const isShown =
+			isDocumented(failure) || failure.status === 413 || failure.trait === "outgrown" || failure.limit || !sent;
 		if (failure.class === "context_overflow" && (isShown || statedIn(error).stated))
 			return this.#attempts.needsTime(met) ? undefined : met;
 		const window = this.#cures

@@ -31,6 +31,7 @@ export interface Message {
 	model?: string;
 	stopReason?: string;
 	errorMessage?: string;
+	usage?: { input: number; output: number; cacheRead: number; cacheWrite: number };
 	/** Of a tool's result. */
 	toolCallId?: string;
 	toolName?: string;

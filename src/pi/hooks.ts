@@ -1,6 +1,7 @@
 // pi's events in.
 import { briefChildren } from "../agents/family.ts";
 import type { FaultGuard } from "./fault-guard.ts";
+import { isFutile } from "./guards/futile-compaction.ts";
 import { isStartedTwice } from "./job/twice.ts";
 import { claimSummaries } from "./recovery/summary.ts";
 import { withholdFrom } from "./transcript/cures.ts";
@@ -48,9 +49,13 @@ export function registerHooks(guard: FaultGuard): void {
 	});
 
 	guard.on("session_before_compact", (event, services) => {
+		const { ctx, driver } = services.session;
+		if (driver !== "off" && ctx.model && isFutile(event, services.models.windows.limitOf(ctx.model).tokens))
+			return { cancel: true };
 		carryFileLists(event);
 		if (services.session.settings.repair.enabled) withholdFrom(event.preparation, services.cures);
 		claimSummaries(services, event.signal);
+		return undefined;
 	});
 	guard.on("session_before_tree", ({ preparation, signal }, services) => {
 		if (preparation.userWantsSummary) claimSummaries(services, signal);

@@ -43,7 +43,8 @@ export function relayOf(attempt: Attempt, access: Access): Relay {
 			evidence.key = options.apiKey;
 			if (attempt.target.account || access.registry.isUsingOAuth(model))
 				evidence.token = storedLogin(access, ownerOf(attempt.target))?.access;
-			const context = { ...call.context, messages: editedHistory(changes, evidence.history) } as Call["context"];
+			evidence.sentHistory = editedHistory(changes, evidence.history);
+			const context = { ...call.context, messages: evidence.sentHistory } as Call["context"];
 			for await (const event of send({ model, context, options: watched(attempt, { ...call, options }, closer) })) {
 				if (event.type !== "error") {
 					attempt.onEvent(event);

@@ -119,7 +119,12 @@ export class Driver {
 	}
 
 	/** Sends a short conversation as `like` was sent, in its turn. Throws a `Halt` if it may not go there any more. */
-	async probe(like: Attempt, history: readonly Message[], changes: readonly Change[], label?: string): Promise<Ended> {
+	async probe(
+		like: Pick<Attempt, "call" | "target">,
+		history: readonly Message[],
+		changes: readonly Change[],
+		label?: string,
+	): Promise<Ended> {
 		const { sender, waiter } = this.#parts;
 		const { call, target } = like;
 		const signal = call?.options.signal;

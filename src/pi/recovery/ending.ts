@@ -2,10 +2,10 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { Stop } from "../../core/step.ts";
 import { exitStatusFor } from "../../report/giving-up.ts";
 import type { Closing } from "../../report/journal.ts";
+import type { Doubts } from "../guards/doubts.ts";
 import { exitWith } from "../job/exit-status.ts";
 import type { Session } from "../session.ts";
 import { asError, asFinal } from "../transcript/replacements.ts";
-import type { Doubts } from "./doubts.ts";
 import type { Driver } from "./driver.ts";
 
 /** Ends a turn that gets no good reply. */
@@ -24,11 +24,18 @@ export class Ending {
 
 	/** The run's last message: a reply that a guard had set aside, `asItIs`, or the error. */
 	async giveUp(reply: AssistantMessage, step: Stop, asItIs?: AssistantMessage): Promise<AssistantMessage> {
-		const meant = this.#doubts.giveWay();
-		if (meant) return this.close("recovered").then(() => ({ ...meant, usage: reply.usage }));
+		const meant = await this.giveWay(reply);
+		if (meant) return meant;
 		const lines = this.#driver.explainStop(step);
 		await this.close("gave_up");
 		return asItIs ?? asError(reply, asFinal(lines, reply.provider));
+	}
+
+	/** Ends with the reply that a guard had set aside, if there is one. */
+	async giveWay({ usage }: AssistantMessage): Promise<AssistantMessage | undefined> {
+		const meant = this.#doubts.giveWay();
+		if (meant) await this.close("recovered");
+		return meant && { ...meant, usage };
 	}
 
 	/** For an error that pi has shown already. */

@@ -41,7 +41,7 @@ export function claimSummaries(parts: SessionParts, signal: AbortSignal): void {
 
 /** One request for a summary, on whichever model can answer. The session's model is not changed. */
 class Summary {
-	readonly #shared: SessionParts;
+	readonly #parts: SessionParts;
 	readonly #call: Call;
 	readonly #send: Send;
 	readonly #driver: Driver;
@@ -53,21 +53,21 @@ class Summary {
 	#effort: SimpleStreamOptions["reasoning"];
 	#plea = "";
 
-	constructor(shared: SessionParts, call: Call, send: Send) {
-		const { session } = shared;
+	constructor(parts: SessionParts, call: Call, send: Send) {
+		const { session } = parts;
 		let sessionModel = session.modelName;
-		this.#shared = shared;
+		this.#parts = parts;
 		this.#call = call;
 		this.#send = send;
 		this.#model = fullName(call.model);
 		this.#text = new SummaryText(textOf(call.context.messages.at(-1) ?? { role: "user" }));
 		this.#effort = call.options.reasoning;
-		this.#driver = new Driver(shared, {
+		this.#driver = new Driver(parts, {
 			kind: "summary",
 			model: () => this.#model,
 			size: () => sizeOf(this.#messages),
 			moveTo: async (to, why) => {
-				shared.selection.moved(this.#driver.target, to, { ...why, isSummary: true });
+				parts.selection.moved(this.#driver.target, to, { ...why, isSummary: true });
 				this.#model = nameOf(to);
 				return true;
 			},
@@ -81,7 +81,7 @@ class Summary {
 	}
 
 	async *events(): AsyncGenerator<AssistantMessageEvent> {
-		const { session, safety } = this.#shared;
+		const { session, safety } = this.#parts;
 		const result = await this.#result().catch((error) => safety.fault(error, session.ctx));
 		await this.#driver.close(this.#call.options.signal?.aborted ? "cancelled" : "gave_up");
 		if (result instanceof Error) throw result;
@@ -100,8 +100,9 @@ class Summary {
 	}
 
 	async #result(): Promise<AssistantMessage | Error> {
-		const { windows } = this.#shared.models;
-		const known = windows.learned(this.#call.model);
+		const { windows } = this.#parts.models;
+		// A summary does not retest a window, since the server may cut it in silence.
+		const known = windows.learned(this.#call.model, true);
 		const room = known && windows.roomWithin(known, this.#call.model);
 		const maxChars = room && sizeOf(this.#messages).estimated > room ? this.#charsWithin(room) : 0;
 		if (this.#text.mayShrinkTo(maxChars)) this.#shrinkTo(maxChars);
@@ -150,7 +151,7 @@ class Summary {
 	}
 
 	async #onFailure(ended: Ended): Promise<Step> {
-		const { catalog, windows } = this.#shared.models;
+		const { catalog, windows } = this.#parts.models;
 		const driver = this.#driver;
 		let maxChars = 0;
 		const { step, option } = await driver.respond(await driver.read(ended), ended, {
@@ -178,7 +179,7 @@ class Summary {
 	}
 
 	async #attempt(): Promise<Ended> {
-		const { session, models } = this.#shared;
+		const { session, models } = this.#parts;
 		const registry = session.ctx.modelRegistry;
 		const asked = { ...this.#call, context: { ...this.#call.context, messages: this.#messages } };
 		const attempt = this.#driver.begin(asked.options.signal);
@@ -195,7 +196,7 @@ class Summary {
 					options: { ...(await optionsLike(asked, model.provider, registry)), maxTokens, reasoning: this.#effort },
 				});
 		const shortfall = shortfallOf(reply);
-		const ended = await this.#shared.sender.end(attempt, reply, reply.stopReason === "stop" && !shortfall);
+		const ended = await this.#parts.sender.end(attempt, reply, reply.stopReason === "stop" && !shortfall);
 		return { ...ended, objection: shortfall?.class === "empty" ? shortfall : undefined };
 	}
 }

@@ -8,12 +8,14 @@ import type {
 	SessionCompactFailedEvent,
 	TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
+import { OPEN_ENDING } from "../../core/guard/guards.ts";
 import { CONTINUE_NUDGE } from "../../core/guard/shortfall.ts";
 import type { Incident } from "../../core/incident.ts";
 import type { Retry, Switch } from "../../core/step.ts";
 import type { Target } from "../../core/target.ts";
 import { type Countdown, countdown } from "../../report/phrases.ts";
 import type { Ended } from "../attempt/attempt.ts";
+import { Doubts } from "../guards/doubts.ts";
 import { exitWith } from "../job/exit-status.ts";
 import { conversationSize } from "../models/conversation-size.ts";
 import type { Selection } from "../models/selection.ts";
@@ -32,7 +34,6 @@ import {
 import { Resumer, workLeft } from "../transcript/resume.ts";
 import { partsIn, withoutCopies, withParts } from "../transcript/whole-reply.ts";
 import { Boundaries } from "./boundaries.ts";
-import { Doubts } from "./doubts.ts";
 import { Driver, type SessionParts } from "./driver.ts";
 import { Ending } from "./ending.ts";
 import { HandOver } from "./hand-over.ts";
@@ -62,7 +63,7 @@ export class Turn {
 	readonly driver: Driver;
 	readonly outgoing: Outgoing;
 	readonly room: Room;
-	readonly #shared: SessionParts;
+	readonly #parts: SessionParts;
 	readonly #session: Session;
 	readonly #selection: Selection;
 	readonly #resumer: Resumer;
@@ -74,28 +75,28 @@ export class Turn {
 	readonly #handOver: HandOver;
 	readonly #ending: Ending;
 
-	constructor(shared: SessionParts, queue: QueueMirror) {
-		const { session, selection } = shared;
-		this.#shared = shared;
+	constructor(parts: SessionParts, queue: QueueMirror) {
+		const { session, selection } = parts;
+		this.#parts = parts;
 		this.#session = session;
 		this.#selection = selection;
 		this.#resumer = new Resumer(session, queue);
-		this.driver = new Driver(shared, {
+		this.driver = new Driver(parts, {
 			kind: "turn",
 			model: () => session.modelName,
 			size: () => conversationSize(session.ctx),
 			moveTo: (to, why, isRequestAtFault) => selection.switchTo(to, why, isRequestAtFault),
 			onTick: () => this.#noticeReselection(),
 		});
-		this.outgoing = new Outgoing(shared, this.driver);
-		this.room = new Room(session, shared.models.windows, this.driver, (preparation, signal) => {
-			withholdFrom(preparation, shared.cures);
-			claimSummaries(shared, signal);
+		this.outgoing = new Outgoing(parts, this.driver);
+		this.room = new Room(session, parts.models.windows, this.driver, (preparation, signal) => {
+			withholdFrom(preparation, parts.cures);
+			claimSummaries(parts, signal);
 		});
 		this.#doubts = new Doubts(session, this.driver);
 		this.#handOver = new HandOver(session, this.driver);
 		this.#ending = new Ending(session, this.driver, this.#doubts, () => this.#startOver());
-		this.#boundaries = new Boundaries(shared.safety, {
+		this.#boundaries = new Boundaries(parts.safety, {
 			onTurnEnd: (event) => this.#onTurnEnd(event),
 			afterTurnEnd: (event) => {
 				if (this.#state.kind === "continuing" && this.#state.way === "turn") this.#resumer.getAheadOfFollowUps(event);
@@ -111,19 +112,19 @@ export class Turn {
 	/** Choosing the model here and at `turn_end`, and no later, lets pi name the right one in the system prompt. */
 	async onPrompt(): Promise<undefined> {
 		if (this.#resumer.isStarting) return;
-		this.#shared.owner.takeIfFree();
-		await this.#shared.record.onStart();
+		this.#parts.owner.takeIfFree();
+		await this.#parts.record.onStart();
 		await this.#noticeReselection();
 		this.#selection.onPrompt();
-		this.#shared.models.offered = undefined;
-		this.#shared.credentials.lookAgain();
+		this.#parts.models.offered = undefined;
+		this.#parts.credentials.lookAgain();
 		this.driver.attempts.onPrompt();
 		await this.driver.advance("choose", undefined);
 	}
 
 	async onTurnStart(): Promise<void> {
 		this.#resumer.onTurnStart();
-		this.#shared.record.onTurnStart();
+		this.#parts.record.onTurnStart();
 		this.#selection.onRunStart();
 		this.#enter({ kind: "idle" });
 		await this.#noticeReselection();
@@ -137,7 +138,7 @@ export class Turn {
 		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.mend(messages)));
 		const isLastRead = ctx.mode === "print" || this.#session.subagentName !== undefined;
 		this.#carried = isLastRead && endsInNudge(history) ? partsIn(history) : "";
-		const target = this.#shared.accounts.targetFor(modelName);
+		const target = this.#parts.accounts.targetFor(modelName);
 		this.#selection.showStatus();
 		const attempt = this.driver.begin(ctx.signal, {
 			target,
@@ -158,21 +159,29 @@ export class Turn {
 		if (message.role === "toolResult") return this.#doubts.onResult(message);
 		if (message.role !== "assistant") return undefined;
 
-		const charged = await this.#shared.sender.end(this.outgoing.finish(message), message, true);
-		const objection = await this.#doubts.onReply(message, charged.attempt);
+		const charged = await this.#parts.sender.end(this.outgoing.finish(message), message, true);
+		const [first, mended] = [this.#doubts.secondLook, this.#doubts.mender.mended(message)];
+		const objection = await this.#doubts.onReply(mended ?? message, charged.attempt);
 		const ended = { ...charged, objection };
 		const { interruption } = ended.attempt;
 		this.#selection.showStatus();
-		if (message.stopReason === "aborted" || ctx.signal?.aborted) return undefined;
-		if (interruption?.kind === "reroute") {
+		if (message.stopReason === "aborted" || ctx.signal?.aborted)
+			return first && { ...first, usage: message.usage, stopReason: "aborted" };
+		if (interruption?.kind === "reroute" || (objection === OPEN_ENDING && !first)) {
 			this.driver.attempts.release();
 			return this.#askAgain(message, {});
 		}
 		if (interruption?.kind === "stop") return this.#ending.giveUp(message, interruption.step);
 		const isLeftAlone =
-			objection && "class" in objection && this.#shared.world.limits().maxRetries[objection.class] === 0;
+			objection &&
+			"class" in objection &&
+			!objection.limit &&
+			this.#parts.world.limits().maxRetries[objection.class] === 0;
 		const hasFailed = interruption || message.stopReason === "error" || (objection && !isLeftAlone);
-		return hasFailed ? this.#onFailure(ended) : this.#onAnswer(ended);
+		if (first && (hasFailed || objection) && !(await this.#isBlip(ended))) return this.#ending.giveWay(message);
+		if (first && !hasFailed)
+			this.driver.journal.note("doubt", ended.attempt.target, "A reply looked cut off, so it was asked for again.");
+		return hasFailed ? this.#onFailure(ended) : ((await this.#onAnswer(ended)) ?? mended);
 	}
 
 	/** pi 0.87 does not say whether the run was aborted. */
@@ -180,10 +189,10 @@ export class Turn {
 		this.outgoing.attempt?.finish();
 		this.outgoing.attempt = undefined;
 		this.#enter({ kind: "idle" });
-		await this.#ending.close(this.#shared.record.cutOffBy ? "unfinished" : "cancelled");
-		this.#shared.record.onSettled(isAborted);
+		await this.#ending.close(this.#parts.record.cutOffBy ? "unfinished" : "cancelled");
+		this.#parts.record.onSettled(isAborted);
 		// A job's next prompt follows at once.
-		if (this.#session.ctx.hasUI || !this.#session.isJob) this.#shared.owner.release();
+		if (this.#session.ctx.hasUI || !this.#session.isJob) this.#parts.owner.release();
 	}
 
 	/** Leaves nothing armed or held. */
@@ -204,7 +213,7 @@ export class Turn {
 
 	/** Takes up a run that has ended, with no new user message: at once, or on a target once its wait is over. */
 	async resume(after?: { target: Target; wait: Countdown }): Promise<void> {
-		this.#shared.credentials.lookAgain();
+		this.#parts.credentials.lookAgain();
 		if (after) await this.#selection.switchTo(after.target, { reason: "you wait for its reset" });
 		if (after) this.driver.journal.labelDelay(after.wait);
 		if (after) this.#session.output.progress(countdown(after.wait, Date.now()));
@@ -216,7 +225,14 @@ export class Turn {
 	/** The active model gets a fresh start, whatever we knew of it. */
 	async startAfresh(): Promise<void> {
 		await this.driver.attempts.override({ kind: "afresh", target: this.driver.target });
-		this.#shared.waiter.wake();
+		this.#parts.waiter.wake();
+	}
+
+	/** A reply that may be whole is in hand, so nothing more is worth a wait or a switch. */
+	async #isBlip(ended: Ended): Promise<boolean> {
+		if (ended.objection || ended.attempt.interruption) return false;
+		const { target, failure } = await this.driver.read(ended);
+		return failure.class === "transient" && !failure.waitMs && this.driver.attempts.timesMet(target, "transient") === 0;
 	}
 
 	async #onAnswer(ended: Ended): Promise<AssistantMessage | undefined> {
@@ -267,7 +283,7 @@ export class Turn {
 					verdict,
 				};
 			},
-			beforeStop: (last) => offerWayOut(this.#session, this.#shared.models, this.#selection.primary, last),
+			beforeStop: (last) => offerWayOut(this.#session, this.#parts.models, this.#selection.primary, last),
 		});
 		const { failure } = incident;
 		const roomStep =
@@ -328,7 +344,7 @@ export class Turn {
 		this.#state = { kind: "continuing", way };
 		const room = (await makeRoom?.(ctx.signal)) ?? [];
 		// The failed reply is gone by now, so even a fault of ours must not keep the request from being sent again.
-		await this.driver.advance("wait", ctx.signal).catch((error) => this.#shared.safety.fault(error, ctx));
+		await this.driver.advance("wait", ctx.signal).catch((error) => this.#parts.safety.fault(error, ctx));
 		const isCancelled = ctx.signal?.aborted === true;
 		const earlier = event.context.contextEntries.filter(({ sourceEntry }) => sourceEntry.id !== event.messageEntryId);
 		const edits = editsFor(event.messageEntryId, isCancelled ? { kept: leftovers.kept } : leftovers, earlier);

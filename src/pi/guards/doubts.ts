@@ -8,6 +8,7 @@ import {
 	adviceForBrokenCall,
 	inspect,
 	type Objection,
+	OPEN_ENDING,
 	SAME_CALLS_LIMIT,
 	WORD_ON_REPEATS,
 } from "../../core/guard/guards.ts";
@@ -15,15 +16,25 @@ import { CONTINUE_NUDGE, isLongTextAlone } from "../../core/guard/shortfall.ts";
 import { callsOf, textOf } from "../../core/message.ts";
 import { backoffMs } from "../../core/policy/backoff.ts";
 import type { Attempt } from "../attempt/attempt.ts";
+import type { Driver } from "../recovery/driver.ts";
 import type { Session } from "../session.ts";
-import type { Driver } from "./driver.ts";
+import { CutPrompt } from "./cut-prompt.ts";
+import { Mender } from "./mender.ts";
 
 /** No tokenizer packs a repeated row tighter than this. */
 const MAX_CHARS_PER_TOKEN = 32;
 
+/** By the rule that had set the reply aside. */
+const STANDS: Record<string, string | undefined> = {
+	"call-as-text": "The model insists on a tool call as text, so that is taken for its answer.",
+	"open-ending": "The reply looks cut off, and asking again gave no better one; check that it is whole.",
+};
+
 /** Runs the guards on a turn. A pattern raises a question, and only an answer or a generous bound ends a run. */
 export class Doubts {
 	readonly streak: CallStreak = new CallStreak();
+	readonly mender: Mender;
+	readonly #cutPrompt: CutPrompt;
 	readonly #session: Session;
 	readonly #driver: Driver;
 	/** A reply that is the answer if nothing better comes. It is a copy, since pi replaces a message in place. */
@@ -34,12 +45,19 @@ export class Doubts {
 	constructor(session: Session, driver: Driver) {
 		this.#session = session;
 		this.#driver = driver;
+		this.mender = new Mender(session, (line) => driver.journal.note("repair", driver.target, line));
+		this.#cutPrompt = new CutPrompt(driver);
 	}
 
 	/** The request has been answered, or is over. */
 	reset(): void {
 		this.#setAside = undefined;
 		this.#wasTextCut = false;
+	}
+
+	/** The reply that looked cut off, while it is being asked for again. */
+	get secondLook(): AssistantMessage | undefined {
+		return this.#setAside?.failure === OPEN_ENDING ? this.#setAside.reply : undefined;
 	}
 
 	/** For a model that has been asked about a loop: as much as its output limit can hold. */
@@ -72,6 +90,8 @@ export class Doubts {
 		const { pi, ctx, settings } = this.#session;
 		const { streak } = this;
 		const note = (line: string): void => this.#driver.journal.note("doubt", attempt.target, line);
+		const cut = settings.guards.cutPrompt ? await this.#cutPrompt.objectionTo(reply, attempt) : undefined;
+		if (cut) return cut;
 		streak.onReply(reply, Date.now());
 		const history = (): ReturnType<typeof ctx.sessionManager.buildSessionProjection>["messages"] =>
 			ctx.sessionManager.buildSessionProjection().messages;
@@ -79,6 +99,7 @@ export class Doubts {
 		const objection = inspect({ reply, text, streak, tools: () => pi.getActiveTools(), history }, settings.guards);
 		if (!objection && attempt.hasRepeated && reply.stopReason === "toolUse")
 			note("A call repeats itself, but the model meant that, so it runs.");
+		if (this.secondLook) return objection;
 		if (objection && "class" in objection && objection.mayBeMeant)
 			this.#setAside = { reply: { ...reply }, failure: objection };
 		if (!objection || "class" in objection || (await this.#isNoticeForAll(attempt))) return objection;
@@ -102,9 +123,7 @@ export class Doubts {
 		const aside = this.#setAside;
 		if (!aside) return undefined;
 		const line =
-			aside.failure.class === "empty"
-				? "The model said nothing after its last tool call; check that the work is done."
-				: "The model insists on a tool call as text, so that is taken for its answer.";
+			STANDS[aside.failure.rule] ?? "The model said nothing after its last tool call; check that the work is done.";
 		this.#driver.journal.note("doubt", this.#driver.target, line);
 		return aside.reply;
 	}
