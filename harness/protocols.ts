@@ -1,108 +1,64 @@
-// Each protocol that pi speaks, as far as a fault matrix needs it: a reply, a reply that breaks off, and an error.
+// Each protocol that pi speaks, served on loopback: a reply, one that breaks off, and an error.
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { createServer as createHttp2Server } from "node:http2";
 import type { AddressInfo, Socket } from "node:net";
 import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { crc32, zstdDecompressSync } from "node:zlib";
 import { WebSocketServer } from "ws";
+import {
+	chat,
+	converse,
+	type Dialect,
+	type Frame,
+	google,
+	interactions,
+	messages,
+	responses,
+	type Said,
+} from "./frames.ts";
 
 export type Move =
-	| { text: string; ending?: "cut" | "hang" | "left open" }
-	| { status: number; message: string; code?: string; headers?: Record<string, string> };
+	/** `pauseMs` and an `error` come before the frames that close the reply. */
+	| (Said & { ending?: "cut" | "hang" | "left open"; pauseMs?: number; error?: string })
+	| { status: number; message: string; code?: string; headers?: Record<string, string> }
+	| { reset: true };
 
 export interface Heard {
+	url: string;
 	body: string;
 	headers: string;
 	atMs: number;
 }
 
-type Frame = Record<string, unknown>;
-
 export interface Protocol {
 	api: string;
-	/** Those that carry the text, and those that close the reply. */
-	frames(text: string): [Frame[], Frame[]];
+	dialect: Dialect;
 	via?: "http2" | "websocket";
 	key?(name: string): string;
 	provider?: object;
 }
 
-const chat: Protocol["frames"] = (content) => [
-	[{ id: "r", choices: [{ index: 0, delta: { content } }] }],
-	[{ id: "r", choices: [{ index: 0, delta: {}, finish_reason: "stop" }] }],
-];
-
-const responses: Protocol["frames"] = (text) => {
-	const item = { type: "message", id: "msg_r", role: "assistant", content: [{ type: "output_text", text }] };
-	return [
-		[
-			{ type: "response.output_item.added", output_index: 0, item: { ...item, content: [] } },
-			{ type: "response.output_text.delta", output_index: 0, delta: text },
-		],
-		[
-			{ type: "response.output_item.done", output_index: 0, item },
-			{ type: "response.completed", response: { id: "r", status: "completed", output: [item] } },
-		],
-	];
-};
-
-const messages: Protocol["frames"] = (text) => [
-	[
-		{ type: "message_start", message: { id: "r", usage: {} } },
-		{ type: "content_block_start", index: 0, content_block: { type: "text", text: "" } },
-		{ type: "content_block_delta", index: 0, delta: { type: "text_delta", text } },
-	],
-	[
-		{ type: "content_block_stop", index: 0 },
-		{ type: "message_delta", delta: { stop_reason: "end_turn" }, usage: {} },
-		{ type: "message_stop" },
-	],
-];
-
-const google: Protocol["frames"] = (text) => [
-	[{ candidates: [{ content: { parts: [{ text }] } }] }],
-	[{ candidates: [{ content: { parts: [] }, finishReason: "STOP" }] }],
-];
-
-const interactions: Protocol["frames"] = (text) => [
-	[
-		{ event_type: "step.start", index: 0, step: { type: "model_output" } },
-		{ event_type: "step.delta", index: 0, delta: { type: "text", text } },
-	],
-	[
-		{ event_type: "step.stop", index: 0 },
-		{ event_type: "interaction.completed", interaction: { id: "r", status: "completed" } },
-	],
-];
-
-const converse: Protocol["frames"] = (text) => [
-	[
-		{ event: "messageStart", role: "assistant" },
-		{ event: "contentBlockDelta", contentBlockIndex: 0, delta: { text } },
-	],
-	[
-		{ event: "contentBlockStop", contentBlockIndex: 0 },
-		{ event: "messageStop", stopReason: "end_turn" },
-	],
-];
-
 const codexKey = (name: string): string =>
 	`e30.${btoa(JSON.stringify({ "https://api.openai.com/auth": { chatgpt_account_id: name } }))}.${name}`;
 
 export const PROTOCOLS: Record<string, Protocol> = {
-	"chat completions": { api: "openai-completions", frames: chat },
-	responses: { api: "openai-responses", frames: responses },
-	Azure: { api: "azure-openai-responses", frames: responses },
-	"Codex over SSE": { api: "openai-codex-responses", frames: responses, key: codexKey },
-	"Codex on a WebSocket": { api: "openai-codex-responses", frames: responses, key: codexKey, via: "websocket" },
-	Anthropic: { api: "anthropic-messages", frames: messages },
-	Gemini: { api: "google-generative-ai", frames: google },
-	Vertex: { api: "google-vertex", frames: google },
-	"Google's interactions": { api: "google-interactions", frames: interactions, provider: { authHeader: true } },
-	Bedrock: { api: "bedrock-converse-stream", frames: converse, via: "http2" },
-	Mistral: { api: "mistral-conversations", frames: chat },
+	"chat completions": { api: "openai-completions", dialect: chat },
+	responses: { api: "openai-responses", dialect: responses },
+	Azure: { api: "azure-openai-responses", dialect: responses },
+	"Codex over SSE": { api: "openai-codex-responses", dialect: responses, key: codexKey },
+	"Codex on a WebSocket": { api: "openai-codex-responses", dialect: responses, key: codexKey, via: "websocket" },
+	Anthropic: { api: "anthropic-messages", dialect: messages },
+	Gemini: { api: "google-generative-ai", dialect: google },
+	Vertex: { api: "google-vertex", dialect: google },
+	"Google's interactions": { api: "google-interactions", dialect: interactions, provider: { authHeader: true } },
+	Bedrock: { api: "bedrock-converse-stream", dialect: converse, via: "http2" },
+	Mistral: { api: "mistral-conversations", dialect: chat },
 };
+
+/** Keeps the AWS client from retrying by itself, and from looking for credentials elsewhere. */
+export const AWS_ENV = { AWS_REGION: "us-east-1", AWS_MAX_ATTEMPTS: "1", AWS_EC2_METADATA_DISABLED: "true" };
 
 /** One message of AWS's binary event stream. */
 export function awsFrame(headers: Record<string, string>, payload: object): Buffer {
@@ -118,7 +74,8 @@ export function awsFrame(headers: Record<string, string>, payload: object): Buff
 	return Buffer.concat([message, u32(crc32(message))]);
 }
 
-function encoded({ event, ...frame }: Frame): Buffer | string {
+function encoded({ event, exception, ...frame }: Frame): Buffer | string {
+	if (exception) return awsFrame({ ":message-type": "exception", ":exception-type": String(exception) }, frame);
 	if (event) return awsFrame({ ":message-type": "event", ":event-type": String(event) }, frame);
 	return `${frame.type ? `event: ${frame.type}\n` : ""}data: ${JSON.stringify(frame)}\n\n`;
 }
@@ -129,20 +86,25 @@ export async function serveProtocol(
 	script: (request: Heard, heard: Heard[]) => Move,
 ): Promise<{ url: string; heard: Heard[]; stop(): void }> {
 	const heard: Heard[] = [];
-	const moveFor = (body: string, headers: object): Move => {
-		heard.push({ body, headers: JSON.stringify(headers), atMs: performance.now() });
+	const moveFor = (body: string, { url = "", headers }: IncomingMessage): Move => {
+		heard.push({ url, body, headers: JSON.stringify(headers), atMs: performance.now() });
 		return script(heard.at(-1) as Heard, heard);
 	};
-	const framesOf = ({ text, ending }: { text: string; ending?: string }): Frame[] =>
-		protocol
-			.frames(text)
-			.slice(0, ending === "cut" || ending === "hang" ? 1 : 2)
-			.flat();
+	async function stream(move: Extract<Move, Said>, send: (frame: Frame) => void): Promise<void> {
+		const [content, closing] = protocol.dialect.frames(move);
+		content.forEach(send);
+		if (move.pauseMs) await sleep(move.pauseMs);
+		if (move.error) send(protocol.dialect.error(move.error));
+		else if (move.ending !== "cut" && move.ending !== "hang") closing.forEach(send);
+	}
 
 	async function onRequest(request: IncomingMessage, response: ServerResponse): Promise<void> {
-		const bytes = await buffer(request);
+		// A client that is killed sends only part of its request.
+		const bytes = await buffer(request).catch(() => undefined);
+		if (!bytes || !request.complete) return;
 		const isPacked = request.headers["content-encoding"] === "zstd";
-		const move = moveFor(String(isPacked ? zstdDecompressSync(bytes) : bytes), request.headers);
+		const move = moveFor(String(isPacked ? zstdDecompressSync(bytes) : bytes), request);
+		if ("reset" in move) return void response.destroy(new Error("reset"));
 		if ("status" in move) {
 			const { status, headers, ...error } = move;
 			const body = protocol.via === "http2" ? error : { error };
@@ -151,28 +113,26 @@ export async function serveProtocol(
 				.end(JSON.stringify(body));
 		}
 		response.writeHead(200, { "content-type": "text/event-stream" });
-		for (const frame of framesOf(move)) response.write(encoded(frame));
+		await stream(move, (frame) => response.write(encoded(frame)));
 		if (move.ending === undefined || move.ending === "cut") response.end();
 	}
 
 	const server = protocol.via === "http2" ? createHttp2Server(onRequest as never) : createServer(onRequest);
 	if (protocol.via === "websocket") {
-		new WebSocketServer({ server: server as never }).on("connection", (socket, { headers }) =>
-			socket.on("message", (data) => {
-				const move = moveFor(String(data), headers);
-				const frames =
-					"status" in move
-						? [
-								{
-									type: "error",
-									status: move.status,
-									headers: move.headers,
-									error: { message: move.message, code: move.code },
-								},
-							]
-						: framesOf(move);
-				for (const frame of frames) socket.send(JSON.stringify(frame));
-				if ("text" in move && move.ending === "cut") socket.close();
+		new WebSocketServer({ server: server as never }).on("connection", (socket, request) =>
+			socket.on("message", async (data) => {
+				const move = moveFor(String(data), request);
+				const send = (frame: Frame): void => socket.send(JSON.stringify(frame));
+				if ("reset" in move) return socket.terminate();
+				if ("status" in move)
+					return send({
+						type: "error",
+						status: move.status,
+						headers: move.headers,
+						error: { message: move.message, code: move.code },
+					});
+				await stream(move, send);
+				if (move.ending === "cut") socket.close();
 			}),
 		);
 	}

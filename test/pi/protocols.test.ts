@@ -1,12 +1,11 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { noisePng } from "../../harness/png.ts";
-import { PROTOCOLS, serveProtocol } from "../../harness/protocols.ts";
+import { AWS_ENV, PROTOCOLS, serveProtocol } from "../../harness/protocols.ts";
 import { DONE } from "../../harness/replies.ts";
 import { expectDone, open } from "../support.ts";
 
 const done = { text: DONE };
 const spent = { status: 429, code: "usage_limit_reached", message: "The usage limit has been reached" };
-const AWS = { AWS_REGION: "us-east-1", AWS_MAX_ATTEMPTS: "1", AWS_EC2_METADATA_DISABLED: "true" };
 
 async function openOn(protocol, script, { resilience = {}, files = {}, provider = "wire", entry = {}, env = {} } = {}) {
 	const { api, via, key = String } = protocol;
@@ -21,7 +20,7 @@ async function openOn(protocol, script, { resilience = {}, files = {}, provider 
 			[provider]: { api, apiKey: key("first-key"), baseUrl: server.url, models, ...protocol.provider, ...entry },
 		},
 	});
-	const print = (prompts = "Go.") => pi.print(prompts, { model: `${provider}/model`, env: { ...AWS, ...env } });
+	const print = (prompts = "Go.") => pi.print(prompts, { model: `${provider}/model`, env: { ...AWS_ENV, ...env } });
 	return { pi, print, heard: server.heard };
 }
 

@@ -1,0 +1,98 @@
+// Faults that come with status 200, and the healthy runs that look like them.
+import type { Said } from "../frames.ts";
+import type { Fault } from "./faults.ts";
+import { hasTools, type Job, replyTo } from "./job.ts";
+
+export interface Quiet {
+	/** The protocols on which it can happen. */
+	on?: RegExp;
+	job?: Partial<Job>;
+	/** Nothing is wrong, so all must be as with pi alone, apart from this many requests that ask. */
+	questions?: number;
+	start(job: Job): ReturnType<Fault["start"]>;
+}
+
+type Call = NonNullable<Said["calls"]>[number];
+
+const SPELT_ARGUMENTS = /chat|responses|Azure|Codex|Anthropic|Mistral|Bedrock|interactions/;
+const LONG = { steps: 9, resultLines: 250, hasImage: false, isParallel: false };
+const WINDOW_TOKENS = 8192;
+
+function once(change: (said: Said) => Said | undefined): Quiet["start"] {
+	return () => {
+		let isSpent = false;
+		return (_body, said) => {
+			const changed = isSpent ? undefined : change(said);
+			isSpent ||= changed !== undefined;
+			return changed;
+		};
+	};
+}
+
+const spoiling = (spoil: (call: Call) => Call[]): Quiet["start"] =>
+	once((said) => said.calls && { ...said, calls: said.calls.flatMap(spoil) });
+
+/** It drops the oldest messages, but for the system's, until the rest fits. */
+function cutToWindow(body: string): string {
+	const request = JSON.parse(body);
+	const first = request.messages[0].role === "user" ? 0 : 1;
+	while (request.messages.length > first + 1 && JSON.stringify(request).length > 4 * WINDOW_TOKENS)
+		request.messages.splice(first, 1);
+	return JSON.stringify(request);
+}
+
+export const QUIET: Record<string, Quiet> = {
+	"a name with a namespace": { start: spoiling((call) => [{ ...call, name: `functions.${call.name}` }]) },
+	"a name in capitals": { start: spoiling((call) => [{ ...call, name: call.name.toUpperCase() }]) },
+	"arguments that come twice": {
+		on: SPELT_ARGUMENTS,
+		start: spoiling((call) => [{ ...call, json: call.json.slice(0, 20) + call.json + call.json }]),
+	},
+	"arguments encoded twice": {
+		on: SPELT_ARGUMENTS,
+		start: spoiling((call) => [{ ...call, json: JSON.stringify(call.json) }]),
+	},
+	"a call that comes twice": {
+		on: /chat|responses|Azure|Codex|Anthropic|Bedrock/,
+		start: spoiling((call) => [call, call]),
+	},
+	"an answer that is cut cleanly": {
+		start: once((said) => (said.text ? { ...said, text: said.text.replace(/ code word.*/s, "") } : undefined)),
+	},
+	"a prompt that is cut in silence": {
+		on: /chat|Anthropic|Mistral/,
+		job: LONG,
+		start: (job) => (body) => ({
+			...replyTo(job, cutToWindow(body)),
+			inputTokens: Math.round(cutToWindow(body).length / 4),
+		}),
+	},
+	"an answer that is meant to end in a colon": {
+		job: { ending: ". Next:" },
+		questions: 2,
+		start: () => () => undefined,
+	},
+	"an answer that ends in a list": {
+		job: { ending: ".\n\n- the cache key\n- the lockfile" },
+		questions: 0,
+		start: () => () => undefined,
+	},
+	"a usage that never changes": {
+		job: LONG,
+		questions: 2,
+		start: () => (_body, said) => ({ ...said, inputTokens: 4096 }),
+	},
+	"a usage that leaves out the cache": {
+		on: /chat|Anthropic|Mistral|Gemini/,
+		job: LONG,
+		questions: 6,
+		start() {
+			let cachedChars = 0;
+			return (body, said) => {
+				const freshChars = hasTools(body) ? body.length - cachedChars : body.length;
+				if (hasTools(body)) cachedChars = body.length;
+				return { ...said, inputTokens: Math.round(freshChars / 4) };
+			};
+		},
+	},
+};
