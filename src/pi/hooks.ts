@@ -3,7 +3,7 @@ import { briefChildren } from "../agents/family.ts";
 import type { FaultGuard } from "./fault-guard.ts";
 import { isFutile } from "./guards/futile-compaction.ts";
 import { isStartedTwice } from "./job/twice.ts";
-import { claimSummaries } from "./recovery/summary.ts";
+import { chargeRoutedSummary, claimSummaries } from "./recovery/summary.ts";
 import { withholdFrom } from "./transcript/cures.ts";
 import { carryFileLists } from "./transcript/file-lists.ts";
 
@@ -60,6 +60,9 @@ export function registerHooks(guard: FaultGuard): void {
 	guard.on("session_before_tree", ({ preparation, signal }, services) => {
 		if (preparation.userWantsSummary) claimSummaries(services, signal);
 	});
-	guard.on("session_compact", (_event, { turn }) => turn.room.onCompacted());
+	guard.on("session_compact", async ({ compactionEntry }, services) => {
+		services.turn.room.onCompacted();
+		await chargeRoutedSummary(services, compactionEntry.usage);
+	});
 	guard.on("session_compact_failed", (event, { turn }) => turn.onCompactionFailed(event));
 }

@@ -146,5 +146,7 @@ test("a program passes the factory to pi's SDK, and type-checks against the expo
 		project,
 	);
 	const { stdout, stderr } = await finished(pi.node(["main.ts"]));
-	expect(stdout, stderr).toBe(`${JSON.stringify([["default"], ["retry", "retry", "retry", "switch"], DONE])}\n`);
+	expect(stdout, stderr).toBe(
+		`${JSON.stringify([["createResilienceExtension", "default"], ["retry", "retry", "retry", "switch"], DONE])}\n`,
+	);
 });

@@ -79,3 +79,21 @@ test("probes count, on the chosen model too", async () => {
 	const probes = pi.requests.filter(({ reply }) => !reply.raw).length - 1;
 	expect(pi.stored("resilience.spend").at(-1).totalUsd).toBeCloseTo(probes * 0.00315, 6);
 });
+
+test("replies that break off before their usage are charged by estimate, and /retry says so", async () => {
+	const pi = await paying({ maxSpendUsd: 0.01 });
+	pi.provider.scripts.spare = { text: "Half", ending: "drop" };
+	expectFailure(await pi.print(), "by estimate");
+	const billedUsd = pi.requests.slice(1, -1).reduce((sum, { text }) => sum + (3 * text.length) / 4e6, 0);
+	expect(billedUsd).toBeLessThan(0.01);
+	expect((await pi.print("/retry", { args: ["-c"], model: null })).stderr).toMatch(
+		/This session has cost \$0.0.* is an estimate/,
+	);
+});
+
+test("a ledger that cannot be written allows no paid request, and is named", async () => {
+	const pi = await paying({ maxSpendUsdPerDay: 5 });
+	pi.write("agent/resilience", "a file in the folder's place");
+	expectFailure(await pi.print(), "spend-v1.json");
+	expect(paid(pi)).toBe(0);
+});

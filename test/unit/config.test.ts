@@ -97,6 +97,10 @@ describe("reading", () => {
 		{ fallback: { enabled: true } },
 		{ quota: { maxWaitMs: 1 } },
 		{ stall: { timeoutMs: 0 } },
+		{ stall: { timeoutMs: 200 } },
+		{ retry: { maxRetries: { transient: 0 } } },
+		{ retry: { patterns: ["."] } },
+		{ repair: { enabled: false } },
 		{ pace: { a: { requestsPerMinute: 1 } } },
 	])("a project that nobody was asked about cannot set %j", async (values) => {
 		const user = { [USER]: '{"fallback":{"enabled":false}}' };
@@ -233,4 +237,40 @@ test.each([
 	...["1,5", "0,500", "", "five", "-1", -1, null, true, "€5", "5k"].map((typed) => [typed, Number.NaN]),
 ])("the limit %j is %d dollars", (typed, usd) => {
 	expect(amountUsd(typed)).toBe(usd);
+});
+
+describe("a slip", () => {
+	function loaded(text) {
+		const { config } = home({ [USER]: text });
+		return { problems: config.load(), ...config.settings };
+	}
+
+	test("a section that is given twice is merged, and a number in quotes is a number", () => {
+		expect(
+			loaded(
+				'{"fallback":{"maxSpendUsd":1},"stall":{"timeoutMs":"900"},"fallback":{"chain":["a/1"],"maxRetriesPerTurn":"2"}}',
+			),
+		).toMatchObject({
+			problems: [],
+			fallback: { maxSpendUsd: 1, chain: ["a/1"], maxRetriesPerTurn: 2 },
+			stall: { timeoutMs: 900 },
+		});
+	});
+
+	test.each(['1,"maxSpendUsd":"$9"', '"$9","maxSpendUsd":1'])(
+		"of the limits %s the lower holds, with a message",
+		(both) => {
+			expect(loaded(`{"fallback":{"maxSpendUsd":${both}}}`)).toMatchObject({
+				problems: [expect.stringContaining("given twice")],
+				fallback: { maxSpendUsd: 1 },
+			});
+		},
+	);
+
+	test.each(['{"fallbacks":{"maxSpendUsd":1}}', '{"maxSpendUsd":1}', '{"retry":{"limits":[{"max_spend":1}]}}'])(
+		"the limit in %s allows no spending",
+		(text) => {
+			expect(loaded(text).fallback.maxSpendUsd).toBeNaN();
+		},
+	);
 });

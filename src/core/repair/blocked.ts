@@ -6,6 +6,7 @@ import type { Repair, Suspect } from "./repair.ts";
 const NOTICE =
 	"[This result is withheld, because the provider rejects any request that contains it. The call did run. " +
 	"Go on without it, or tell the user.]";
+const FILTER_STATUSES = [200, 400, 403, 405, 406, 418, 422, 451];
 const WITHHELD = { withheld: "The provider rejects any request with these arguments. The call did run." };
 
 /** The text is known by its length and fingerprint, since ids change and the model may read it again. */
@@ -26,8 +27,8 @@ export const BLOCKED_TEXT: Repair<Blocked> = {
 	name: "blocked-text",
 	scope: "provider",
 	loss: () => "content",
-	// A filter may count how often it is shown the text. A server's own fault is no filter.
-	termMs: (status = 400) => (status < 500 ? Number.POSITIVE_INFINITY : undefined),
+	// A filter may count how often it is shown the text. Any other status is a fault of the server's own.
+	termMs: (status = 400) => (FILTER_STATUSES.includes(status) ? Number.POSITIVE_INFINITY : undefined),
 	suspects({ history }) {
 		const tools = new Map(history.flatMap(callsOf).map(({ id, name }) => [id, name]));
 		return history.flatMap((message, at) => {

@@ -59,7 +59,8 @@ export function hasStalled(now: Count, before: Count | undefined): boolean {
 	}
 	const power = 2 ** Math.round(Math.log2(now.tokens));
 	return (
-		(power >= 2048 && Math.abs(now.tokens - power) <= 4) || now.tokens < LEAST_SHARE * estimate - SMALLEST_COUNT_TOKENS
+		(power >= 2048 && Math.abs(now.tokens - power) <= 4 && estimate > 1.05 * power) ||
+		now.tokens < LEAST_SHARE * estimate - SMALLEST_COUNT_TOKENS
 	);
 }
 

@@ -8,6 +8,7 @@ import { ownArguments } from "../flags.ts";
 import type { Session } from "../session.ts";
 import { signalReceived, watchForSignals } from "../signals.ts";
 import { repeatedArguments } from "./command-line.ts";
+import { keepFailure } from "./exit-status.ts";
 
 /** Stores what the report and a resume need to know of a run, where its messages do not show it. */
 export class RunRecord {
@@ -48,6 +49,7 @@ export class RunRecord {
 		const entries = ctx.sessionManager.getEntries();
 		const isFirst = !this.hasStarted;
 		this.hasStarted = true;
+		if (!isFirst && !resume) keepFailure(this.#session);
 		const now = {
 			flags: ownArguments(config.flags),
 			...(isFirst && this.#session.isJob && { command: this.command }),

@@ -39,6 +39,16 @@ export function claimSummaries(parts: SessionParts, signal: AbortSignal): void {
 	});
 }
 
+/** A virtual model's summary goes wherever its router says, and shows only in its usage. */
+export async function chargeRoutedSummary(
+	{ session, selection, accounts, models }: SessionParts,
+	usage: Usage | undefined,
+): Promise<void> {
+	if (!usage || !session.whyLeftToPi) return;
+	const [target, usd] = [accounts.targetFor(session.modelName), usage.cost.total];
+	if (isOurChoice(target, selection.primary)) await models.spending.charge(target, { usd, isEstimate: false }, usd, {});
+}
+
 /** One request for a summary, on whichever model can answer. The session's model is not changed. */
 class Summary {
 	readonly #parts: SessionParts;
