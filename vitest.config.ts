@@ -4,6 +4,7 @@ export default defineConfig({
 	test: {
 		include: ["test/{unit,pi}/**/*.test.ts"],
 		testTimeout: 90_000,
-		maxWorkers: 2,
+		// Much of the time goes on waiting.
+		maxWorkers: 3,
 	},
 });

@@ -5,9 +5,10 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fauxAssistantMessage } from "@earendil-works/pi-ai";
 import { SessionManager } from "@earendil-works/pi-coding-agent";
+import { run } from "../harness/commands.ts";
 import type { Received } from "../harness/provider.ts";
 import { done, httpError, noCredit, type Reply } from "../harness/replies.ts";
-import { ROOT } from "../harness/sandbox.ts";
+import { finished, ROOT } from "../harness/sandbox.ts";
 import { DEFAULT_LIMITS } from "../harness/simulation.ts";
 import { newValkey } from "../harness/valkey.ts";
 import { DEFAULT_SETTINGS } from "../src/config/settings.ts";
@@ -20,6 +21,7 @@ import { TrackRecord } from "../src/core/policy/track-record.ts";
 import { healthOn } from "../src/store/health-server.ts";
 import { SharedBackend } from "../src/store/shared.ts";
 import { Server } from "../src/store/valkey.ts";
+import { endings } from "./endings.ts";
 import { interleaved, median, ms, type TargetRow } from "./figures.ts";
 import { inSandbox, WITH_CHAIN } from "./setups.ts";
 
@@ -159,7 +161,7 @@ function isFlagged(text: string): boolean {
 			tools: () => ["read", "bash", "edit", "write"],
 			history: () => [],
 		};
-		return inspect({ reply, text: text.trim(), ...known }, DEFAULT_SETTINGS.guards);
+		return inspect({ reply, text: text.trim(), ...known }, { ...DEFAULT_SETTINGS.guards, openEnding: false });
 	});
 	return isLoop || findings.some((finding) => finding && !("class" in finding && finding.class === "truncated"));
 }
@@ -172,7 +174,45 @@ async function guardsOnRealText(): Promise<TargetRow[]> {
 	for (const path of flagged) console.error(`A guard fires on ${path}`);
 	const megabytes = Math.round(files.reduce((sum, path) => sum + statSync(path).size, 0) / 2 ** 20);
 	const measured = `${flagged.length} of ${files.length.toLocaleString("en")} files, ${megabytes} MB`;
-	return [["Files of pi's packages, and the lockfile, on which a guard fires", "0", measured, flagged.length === 0]];
+	return [
+		["Files of pi's packages, and the lockfile, on which another guard fires", "0", measured, flagged.length === 0],
+	];
 }
 
-export const SCALE: (() => Promise<TargetRow[]>)[] = [valkey, report, fitting, guardsOnRealText];
+async function sessions(): Promise<TargetRow[]> {
+	const setup = { models: { prime: done }, settings: { defaultProvider: "acme", defaultModel: "prime" } };
+	const measure = (...entry: string[]): Promise<Record<"liveBytes" | "leftBytes" | "left", number>> =>
+		inSandbox(setup, async (sandbox) => {
+			const { stdout } = await finished(
+				sandbox.node(["--expose-gc", join(import.meta.dirname, "probes/sessions.ts"), ...entry]),
+			);
+			return JSON.parse(stdout);
+		});
+	run("npm run bundle", ROOT);
+	const [alone, ours] = [await measure(), await measure(join(ROOT, "dist/index.js"))];
+	const kb = (bytes: number): string => `${(bytes / 1024).toFixed(1)} KB`;
+	return [
+		["Heap that a live session adds", "–", `${kb(ours.liveBytes - alone.liveBytes)}, on ${kb(alone.liveBytes)}`, true],
+		[
+			"Sessions left of 1,000 disposed",
+			"0",
+			`${ours.left}; heap for each ${kb(ours.leftBytes)}, alone ${kb(alone.leftBytes)}`,
+			ours.left === 0,
+		],
+	];
+}
+
+async function openEndings(): Promise<TargetRow[]> {
+	const { texts, alarms, caughtShare } = endings();
+	return [
+		[
+			"Whole texts that look cut off",
+			"1 in 1,000",
+			`${alarms.length} of ${texts.toLocaleString("en")}`,
+			alarms.length <= texts / 1000,
+		],
+		["The same, cut at a random word", "45%", `${Math.round(100 * caughtShare)}%`, caughtShare >= 0.45],
+	];
+}
+
+export const SCALE: (() => Promise<TargetRow[]>)[] = [valkey, report, fitting, sessions, openEndings, guardsOnRealText];

@@ -7,8 +7,8 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { npmEnvironment, run } from "../../harness/commands.ts";
 import { freePort } from "../../harness/daemon.ts";
 import { blank, DONE, done, noCredit, throttle } from "../../harness/replies.ts";
-import { finished, ROOT } from "../../harness/sandbox.ts";
-import { chain, expectDone, open } from "../support.ts";
+import { API_KEY, finished, ROOT } from "../../harness/sandbox.ts";
+import { chain, expectDone, jsonLines, open } from "../support.ts";
 
 const shelf = mkdtempSync(join(tmpdir(), "pi-resilience-"));
 let packed: { filename: string; files: { path: string }[] };
@@ -114,13 +114,18 @@ test.each(["agent/extensions", "project/.pi/extensions"])(
 	},
 );
 
-test("a program passes the factory to pi's SDK, and type-checks against the exports", async () => {
-	const pi = await openFlaky();
+function installInProject(pi) {
 	const project = pi.path("project");
 	pi.write("project/package.json", { type: "module" });
 	run(`npm install --legacy-peer-deps --prefer-offline "${join(shelf, packed.filename)}"`, project);
-	for (const peer of ["@earendil-works", "typebox", "@types"])
+	for (const peer of ["@earendil-works", "typebox", "@types", "@opentelemetry"])
 		symlinkSync(join(ROOT, "node_modules", peer), join(project, "node_modules", peer), "junction");
+	return project;
+}
+
+test("a program passes the factory to pi's SDK, and type-checks against the exports", async () => {
+	const pi = await openFlaky();
+	const project = installInProject(pi);
 	pi.write(
 		"project/main.ts",
 		`import * as sdk from "@earendil-works/pi-coding-agent";
@@ -149,4 +154,76 @@ test("a program passes the factory to pi's SDK, and type-checks against the expo
 	expect(stdout, stderr).toBe(
 		`${JSON.stringify([["createResilienceExtension", "default"], ["retry", "retry", "retry", "switch"], DONE])}\n`,
 	);
+});
+
+test("50 tenants in one process keep their keys, texts, chains and waits apart, and are freed", async () => {
+	const tenants = Array.from({ length: 50 }, (_, number) => number);
+	const FAULTS = [undefined, "quota", "rate_limit", "empty", undefined];
+	const tenantOf = ({ key }) => Number(key.match(/\d+/));
+	const to = (number) => pi.requests.filter((request) => tenantOf(request) === number);
+	// The throttles come first, so that a tenant who shared one would be held, and the throttled would be answered before her.
+	const { promise: after, resolve: release } = Promise.withResolvers();
+	const prime = (request) => {
+		const [fault, isFirst] = [FAULTS[tenantOf(request) % 5], to(tenantOf(request)).length === 1];
+		if (tenants.every((number) => to(number).length > 0)) release();
+		if (!isFirst) return done;
+		const first = { quota: noCredit, rate_limit: throttle(8), empty: blank }[fault] ?? done;
+		return fault === "rate_limit" ? first : { ...first, after };
+	};
+	const pi = await open({ models: { prime, spare: done, anchor: done } });
+	installInProject(pi);
+	for (const number of tenants) {
+		pi.write(`t${number}/models.json`, pi.read("agent/models.json").replaceAll(API_KEY, `key-${number}`));
+		pi.write(`t${number}/settings.json`, { defaultProvider: "acme", defaultModel: "prime" });
+	}
+	pi.write("project/host.ts", readFileSync(join(import.meta.dirname, "tenants.host.ts")));
+	const { stdout, stderr } = await finished(
+		pi.node(["--expose-gc", "host.ts", ...tenants.map((number) => pi.path(`t${number}`))]),
+	);
+
+	const results = tenants.map((number) => ({ answer: DONE, settled: [FAULTS[number % 5] ?? []].flat() }));
+	expect([stderr, JSON.parse(stdout)]).toEqual(["", { results, alive: 0 }]);
+	for (const number of tenants) {
+		const second = { quota: number % 2 ? "spare" : "anchor", rate_limit: "prime", empty: "prime" }[FAULTS[number % 5]];
+		expect(to(number).map(({ model }) => model)).toEqual(["prime", second ?? []].flat());
+		for (const { text } of to(number)) expect(text.match(/tenant-\d+-/g)).toEqual([`tenant-${number}-`]);
+	}
+	expect(pi.requests.slice(-10).map((request) => FAULTS[tenantOf(request) % 5])).toEqual(Array(10).fill("rate_limit"));
+	expect([pi.read("agent/resilience/health-v1.json"), pi.read("t6/resilience/health-v1.json")]).toEqual([
+		undefined,
+		undefined,
+	]);
+});
+
+test("the manual's program runs, and its OpenTelemetry example counts the events", async () => {
+	const pi = await openFlaky();
+	installInProject(pi);
+	const [, program, , counting] = readFileSync(join(ROOT, "docs/embedding.md"), "utf8").split(/```(?:ts)?/);
+	pi.write("agent/settings.json", { defaultProvider: "acme", defaultModel: "prime", retry: { baseDelayMs: 2 } });
+	pi.write("project/count.ts", counting);
+	pi.write(
+		"project/main.ts",
+		`import { metrics } from "@opentelemetry/api";
+		import { MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
+		import { countEvents } from "./count.ts";
+		const reader = new MetricReader();
+		metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }));
+		const [cwd, agentDir] = [process.cwd(), process.env.PI_CODING_AGENT_DIR];
+		${program.replace("openai/gpt-5", "spare").replace("[resilience]", "[resilience, countEvents]")}
+		const { dataPoints } = (await reader.collect()).resourceMetrics.scopeMetrics[0].metrics[0];
+		console.log(JSON.stringify(Object.fromEntries(dataPoints.map(({ attributes, value }) => [attributes.event, value]))));`,
+	);
+	const { stdout, stderr } = await finished(pi.node(["main.ts"]));
+	expect([stderr, JSON.parse(stdout)]).toEqual(["", { decision: 4, route: 1, settled: 1, spend: 1 }]);
+});
+
+test("a JSON client gets the events' facts as entries", async () => {
+	const { stdout } = await (await openFlaky([ROOT])).print("Go.", { args: ["--mode", "json"] });
+	const entries = jsonLines(stdout).flatMap(({ type, entry }) => (type === "entry_appended" ? entry : []));
+	expect(Object.fromEntries(entries.map(({ customType, data }) => [customType, data]))).toMatchObject({
+		"resilience.attempt": { class: "quota", action: "switch" },
+		"resilience.route": { from: { model: "acme/prime" }, to: { model: "bolt/spare" }, cause: "quota" },
+		"resilience.burst": { outcome: "recovered", cause: "quota", answeredBy: { model: "bolt/spare" } },
+		"resilience.spend": { model: "bolt/spare", isEstimate: false },
+	});
 });

@@ -96,3 +96,10 @@ test("Copilot is told that a nudge is the agent's request", async () => {
 	expectDone(await print());
 	expect(heard.map(({ headers }) => JSON.parse(headers)["x-initiator"])).toEqual(["user", "user", "agent"]);
 });
+
+test("a finish reason on every chunk does not end a reply that pauses", async () => {
+	const chunk = (content) => ({ id: "r", choices: [{ index: 0, delta: { content }, finish_reason: "stop" }] });
+	const dialect = { frames: () => [[chunk("It is safe"), chunk(" to delete them")], [chunk(" after Friday.")]] };
+	const { print } = await openOn({ api: "openai-completions", dialect }, () => ({ pauseMs: 4000 }));
+	expect(await print()).toMatchObject({ code: 0, stdout: "It is safe to delete them after Friday.\n" });
+});

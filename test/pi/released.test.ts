@@ -72,3 +72,28 @@ test("its commands and flags are all taken", async () => {
 	expect(await rpc.command("/retry")).toContain("Debug log");
 	expect(await (await open()).rpc({ args: ["--no-resilience"] }).command("/retry")).toContain("Retry is off");
 });
+
+test.each([
+	["a minute", 60_000, false],
+	["a day", 24 * 3_600_000, true],
+])(
+	"a cure that 0.2.0 or 0.3.0 stored %s ago holds for a term from then, and takes no core tool",
+	async (_age, ageMs, isRetested) => {
+		const pi = await open({ models: { prime: done } });
+		const launch = { args: ["--session", "job.jsonl"] };
+		await pi.print("Go.", launch);
+		const lines = jsonLines(pi.read("project/job.jsonl"));
+		const stored = [
+			{ repair: "optional-parameter", edit: ["store"] },
+			{ repair: "tool-schema", edit: { read: "omitted" } },
+		].map((data, at) => ({
+			...{ type: "custom", customType: "resilience.repair", id: `old${at}`, parentId: at ? "old0" : lines.at(-1).id },
+			timestamp: new Date(Date.now() - ageMs).toISOString(),
+			data: { version: 1, scope: "acme/prime", ...data },
+		}));
+		pi.write("project/job.jsonl", [...lines, ...stored].map((line) => `${JSON.stringify(line)}\n`).join(""));
+		expectDone(await pi.print("More.", launch));
+		const { body } = pi.requests[1];
+		expect(["store" in body, body.tools.length]).toEqual([isRetested, 4]);
+	},
+);

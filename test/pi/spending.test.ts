@@ -97,3 +97,45 @@ test("a ledger that cannot be written allows no paid request, and is named", asy
 	expectFailure(await pi.print(), "spend-v1.json");
 	expect(paid(pi)).toBe(0);
 });
+
+test.each([
+	["an Anthropic login", "anthropic", {}, 2],
+	[
+		"Copilot beyond its allowance",
+		"github-copilot",
+		{ "x-quota-snapshot-premium_interactions": "ent=300&ov=4&ovPerm=true&rem=0" },
+		2,
+	],
+	[
+		"Copilot within it",
+		"github-copilot",
+		{ "x-quota-snapshot-premium_interactions": "ent=300&ov=0&ovPerm=true&rem=40" },
+		5,
+	],
+])("%s buys as much as it should", async (_name, provider, headers, requests) => {
+	const steps = ({ index }) => ({ ...(index < 4 ? shell(`true ${index}`) : done), inputTokens: 100_000, headers });
+	const pi = await open({ models: { prime: spentFor(7200), plan: steps } });
+	const { providers } = JSON.parse(pi.read("agent/models.json"));
+	const login = {
+		type: "oauth",
+		access: `proxy-ep=${new URL(pi.provider.url).host};`,
+		refresh: "refresh",
+		expires: Date.now() + 3_600_000,
+	};
+	pi.write("agent/auth.json", { [provider]: login });
+	// Copilot's login names an address with https, so it is replaced.
+	pi.write(
+		"agent/extensions/login.js",
+		`export default (pi) => pi.on("session_start", (_event, { modelRegistry }) => {
+			const inner = modelRegistry.getProvider("${provider}");
+			const oauth = { ...inner.auth.oauth, toAuth: async () => ({ apiKey: "token" }) };
+			modelRegistry.registerProvider({ ...inner, auth: { oauth }, filterModels: undefined });
+		});`,
+	);
+	const plan = { ...providers.bolt.models[0], id: "plan", api: "anthropic-messages", baseUrl: pi.provider.url };
+	pi.write("agent/models.json", {
+		providers: { ...providers, [provider]: { baseUrl: pi.provider.url, models: [plan] } },
+	});
+	await pi.print("Go.", { args: ["--fallback", `${provider}/plan`, "--max-spend", "0.5"] });
+	expect(pi.asked.filter((model) => model === "plan")).toHaveLength(requests);
+});

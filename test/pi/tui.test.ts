@@ -143,6 +143,17 @@ test.each([
 	expect(JSON.parse(pi.read("agent/resilience.json") ?? "{}").fallback?.chain).toEqual(saved);
 });
 
+test("with a spent quota and no chain, the offer names the reset and waits for it", async () => {
+	const pi = await open({ models: { prime: [spentFor(7200), done] } });
+	const screen = await pi.tui();
+	await screen.submit("Go.");
+	await screen.shows(/Wait for the reset at .*, in (2h|1h 59m)/);
+	await screen.press(KEYS.down, KEYS.enter);
+	await screen.shows(/⏳ Acme quota/);
+	await screen.submit("/retry now");
+	await screen.shows("All done.");
+});
+
 test("a key that the provider echoes is not on the screen during the offer", async () => {
 	const pi = await open({ models: { anchor: httpError(401, `Wrong key ${API_KEY}`) } });
 	const screen = await pi.tui({ model: "cove/anchor" });

@@ -7,7 +7,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { done, hang, shell, throttle, wrongKey } from "../../harness/replies.ts";
 import { finished, ROOT } from "../../harness/sandbox.ts";
 import { until } from "../../harness/until.ts";
-import { open, said } from "../support.ts";
+import { held, open, resultsIn, said } from "../support.ts";
 
 const blocks = readFileSync(join(ROOT, "docs/unattended.md"), "utf8")
 	.split("```")
@@ -57,4 +57,33 @@ test("the unit does not restart a job whose key is refused", async () => {
 	const { run } = await openInstalled(wrongKey);
 	const final = recipe("[Service]").match(/RestartPreventExitStatus=(.*)/)[1];
 	expect(final.split(" ")).toContain(String((await run("sh job.sh")).code));
+});
+
+test("of twenty jobs ten are killed, and the one line finishes those while the others still run", async () => {
+	const jobs = Array.from({ length: 20 }, (_, job) => job);
+	const { reply: late, release } = held(done);
+	const waiting = new Set();
+	const { pi, start, run } = await openInstalled((request) => {
+		const job = Number(request.text.match(/jobs\/(\d+)/)[1]);
+		if (resultsIn(request) === 0) return shell("echo once >> ran");
+		const isResumed = waiting.has(job);
+		waiting.add(job);
+		return isResumed ? done : late;
+	});
+	const children = jobs.map((job) => {
+		pi.write(`project/jobs/${job}/job.sh`, recipe("#!/bin/sh"));
+		return start(`cd jobs/${job}; exec ${job % 4 < 2 ? "sh job.sh" : recipe("pi --keep-trying").trim()} </dev/null`);
+	});
+	const ends = children.map(finished);
+	await until(() => waiting.size === 20);
+	for (const job of jobs) if (job % 2) children[job].kill("SIGKILL");
+
+	expect(await run(recipe("jq -r"))).toMatchObject({ code: 0, stdout: "All done.\n".repeat(10) });
+	release();
+	expect((await Promise.all(ends)).map(({ code }) => code)).toEqual(jobs.map((job) => (job % 2 ? null : 0)));
+	expect([jobs.map((job) => pi.read(`project/jobs/${job}/ran`)), pi.requests.length]).toEqual([
+		Array(20).fill("once\n"),
+		50,
+	]);
+	expect((await run(recipe("jq -r"))).stdout).toBe("");
 });
