@@ -1,4 +1,4 @@
-// What we publish on `pi.events`; see docs/formats.md.
+// What we publish on `pi.events`; see docs/embedding.md.
 import type { Failure, FailureClass } from "../core/failure/failure.ts";
 import type { StepAfterFailure } from "../core/step.ts";
 import { nameOf, type Target } from "../core/target.ts";
