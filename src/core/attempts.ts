@@ -3,7 +3,7 @@ import { Gate } from "./gate.ts";
 import { claimProbe, coolDown, mustWaitOut, reopen } from "./health/cooldown.ts";
 import { type FailureReport, forget, forgive, learnFromFailure, learnFromReply } from "./health/learn.ts";
 import { othersUnderWay } from "./health/queue.ts";
-import { type Health, isBlank, laneOf, withRow } from "./health/state.ts";
+import { type Health, laneOf, withRow } from "./health/state.ts";
 import type { Incident, Outcome } from "./incident.ts";
 import { type Burst, NO_BURST } from "./policy/burst.ts";
 import { alternatives, type Candidate, type Field, firstHealthy, isActive, switchTo } from "./policy/candidates.ts";
@@ -127,7 +127,7 @@ export class Attempts {
 		if (!tries) trackRecord.add(reply.target, false);
 		const spell = tries && { shutMs: tries.lastAtMs - tries.firstAtMs, openMs: reply.sentAtMs - tries.firstAtMs };
 		trackRecord.noteSpell(reply.target, tries?.last.class === "transient" ? spell : undefined);
-		await store.report((health) => learnFromReply(health, report), isBlank(store.latest) ? store.latest : undefined);
+		await store.report((health) => learnFromReply(health, report));
 		if (reply.isNoProgress) this.#gate.reset();
 		else this.#startOver();
 	}

@@ -30,6 +30,8 @@ export class Case {
 	diagnosed: Failure | undefined;
 	/** A rejection that the request could have caused. An answer with no cure shows that it was chance. */
 	doubted: Failure | undefined;
+	/** The request has gone on to another model or account. */
+	wasLeft = false;
 	probes = 0;
 	billedChars = 0;
 	/** On trial: what the error named, what a diagnosis found, and cures that were due. */

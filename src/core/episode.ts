@@ -161,7 +161,7 @@ export class Episode {
 		const known = { ...met, verdict: met.verdict ?? (finding && describeFinding(finding, sent?.foreign)) };
 		const prospects = {
 			mayCompact: false,
-			isSecondRejection: isRejectionAtAll(failure) && this.#cures.awaitsDiagnosis(target),
+			isSecondRejection: isRejectionAtAll(failure) && !record.wasLeft && this.#cures.awaitsDiagnosis(target),
 		};
 		if (cure) {
 			// The words of a pool that rejects at random may name anything.
@@ -279,6 +279,7 @@ export class Episode {
 		if (option?.kind === "cure") record.take(option, failure);
 		if (option?.kind === "make_room" || step.action === "hand_over") record.lookAfresh();
 		const isLeft = step.action === "switch" && isRejectionAtAll(failure) && (options.length > 0 || record.diagnosed);
+		record.wasLeft ||= step.action === "switch";
 		if (isLeft) await this.#cures.noteLeft(target, record.diagnosed !== undefined || options[0]?.loss === "content");
 	}
 }

@@ -1,6 +1,6 @@
 import { hasReopened, mustWaitOut } from "./health/cooldown.ts";
 import { keepDistance } from "./health/queue.ts";
-import { type Health, isBlank, laneOf, type Outage, withRow } from "./health/state.ts";
+import { type Health, laneOf, type Outage, withRow } from "./health/state.ts";
 import type { Permit } from "./health/store.ts";
 import { type Backoff, backoffMs } from "./policy/backoff.ts";
 import type { Candidate } from "./policy/candidates.ts";
@@ -113,18 +113,14 @@ export class Gate {
 	async queue(target: Target, health: Health): Promise<Wait | undefined> {
 		const { store, limits, pollMs } = this.#world;
 		const { pace, rateLimitBackoff } = limits();
-		const isLimitless = this.#permit === undefined && isBlank(health);
-		this.#permit = await store.reserve(
-			{
-				id: this.id,
-				key: laneOf(health, target),
-				stated: statedLimits(pace, target),
-				guessEndsAtMs: this.#guessEndsAtMs,
-				longestGuessMs: rateLimitBackoff.capMs,
-				pollMs,
-			},
-			isLimitless ? health : undefined,
-		);
+		this.#permit = await store.reserve({
+			id: this.id,
+			key: laneOf(health, target),
+			stated: statedLimits(pace, target),
+			guessEndsAtMs: this.#guessEndsAtMs,
+			longestGuessMs: rateLimitBackoff.capMs,
+			pollMs,
+		});
 		return this.#permit.wait;
 	}
 

@@ -207,3 +207,10 @@ test("a second login is added from the TUI, and takes over at once", async () =>
 		{ club: { home: { login: true } } },
 	]);
 });
+
+test("a key that is refused on each account costs one request each, and then the chain is used", async () => {
+	const resilience = { accounts: { acme: { work: { apiKey: "work-key" } } }, fallback: { chain: ["spare"] } };
+	const pi = await open({ models: { prime: httpError(401, "Incorrect key provided"), spare: done }, resilience });
+	expectDone(await pi.print());
+	expect(pi.asked).toEqual(["prime", "prime", "spare"]);
+});

@@ -4,6 +4,7 @@ import { DEFAULT_SETTINGS } from "../../src/config/settings.ts";
 import { CallStreak } from "../../src/core/guard/call-streak.ts";
 import { adviceForBrokenCall, GUARDS, inspect } from "../../src/core/guard/guards.ts";
 import { RepetitionWatch } from "../../src/core/guard/repetition.ts";
+import { CONTINUE_NUDGE } from "../../src/core/guard/shortfall.ts";
 import { textOf } from "../../src/core/message.ts";
 import { call, holds, reply, text, user } from "./support.ts";
 
@@ -137,6 +138,16 @@ const CASES = {
 			{ reply: { ...reply(call("c")), stopReason: "aborted" }, sameCalls: 101 },
 		],
 	],
+	openEnding: [
+		"open-ending",
+		["Now the second step:"],
+		[
+			"Done.",
+			{ prompt: "Say: Dear Sir,", said: "Dear Sir," },
+			{ prompt: CONTINUE_NUDGE, said: "npm test\n```\nThat is all." },
+			{ reply: reply(text("Next:"), call("c")) },
+		],
+	],
 };
 
 describe.each(Object.keys(GUARDS))("%s", (name) => {
@@ -150,7 +161,8 @@ describe.each(Object.keys(GUARDS))("%s", (name) => {
 	});
 
 	test("spares each near miss", () => {
-		expect(nearMisses.filter((sample) => ![undefined, "output-limit"].includes(ruleFor(sample)))).toEqual([]);
+		const guards = { ...DEFAULT_SETTINGS.guards, openEnding: name === "openEnding" };
+		expect(nearMisses.filter((sample) => ![undefined, "output-limit"].includes(ruleFor(sample, guards)))).toEqual([]);
 	});
 });
 

@@ -1,6 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { withRow } from "../../src/core/health/state.ts";
+import { HealthStore } from "../../src/core/health/store.ts";
 import { merged, spentInDayUsd, withSpending } from "../../src/core/ledger.ts";
 import { HealthFile } from "../../src/store/file.ts";
 import { LedgerStore } from "../../src/store/ledger.ts";
@@ -44,4 +46,14 @@ test("a damaged ledger is not taken for an empty one, and what is added meanwhil
 	writeFileSync(path, '{"version":1,"machines":{}}');
 	await ledger.refresh();
 	expect(ledger).toMatchObject({ spentInDayUsd: 2, problem: undefined });
+});
+
+test("what another process has learned during a request is seen at its reply", async () => {
+	let nowMs = 1000;
+	const backend = new MemoryBackend();
+	const [ours, other] = [1, 2].map(() => new HealthStore(backend, () => nowMs));
+	await ours.snapshot();
+	await other.report((health) => withRow(health, "crowds", "a/1", { sinceMs: nowMs, seenAtMs: nowMs }));
+	nowMs += 200;
+	expect(Object.keys((await ours.snapshot()).crowds)).toEqual(["a/1"]);
 });

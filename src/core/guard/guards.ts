@@ -76,7 +76,7 @@ export const GUARDS = {
 		if (!endsRun(reply) || !hasOpenEnding(text)) return undefined;
 		// The rest of a reply has no shape of its own, and a text that was given may be meant as it is.
 		const messages = history();
-		const last = messages.findLast(({ role }) => role !== "system");
+		const last = messages.findLast(({ role }) => role !== "system" && role !== "assistant");
 		return (last && textOf(last).startsWith(CUT_OFF)) || wasGiven(text, messages) ? undefined : OPEN_ENDING;
 	},
 	repetition({ reply }) {

@@ -1,7 +1,10 @@
 import type { Wait } from "../step.ts";
 import { withRemembered } from "./cooldown.ts";
 import { type Applicant, admit, isLimited, othersUnderWay, TICKET_LEASE_MS } from "./queue.ts";
-import { HEALTHY, type Health, withRow } from "./state.ts";
+import { HEALTHY, type Health, isBlank, withRow } from "./state.ts";
+
+/** While nothing is wrong, the looks at a reply and before the next request are one read. */
+const BLANK_HOLDS_MS = 20;
 
 /** Pure, since a backend may apply it more than once. It returns its argument if there is nothing to change. */
 export type HealthChange = (health: Health) => Health;
@@ -31,6 +34,7 @@ export class HealthStore {
 	readonly #backend: HealthBackend;
 	readonly #now: () => number;
 	#latest: Health = HEALTHY;
+	#readAtMs = Number.NEGATIVE_INFINITY;
 
 	constructor(backend: HealthBackend, now: () => number) {
 		this.#backend = backend;
@@ -44,20 +48,22 @@ export class HealthStore {
 
 	/** With the cooldowns that this process has seen, whatever has become of the store since. */
 	async snapshot(): Promise<Health> {
+		if (isBlank(this.#latest) && Math.abs(this.#now() - this.#readAtMs) < BLANK_HOLDS_MS) return this.#latest;
+		this.#readAtMs = this.#now();
 		return this.#remember(this.#restored(await this.#backend.read()));
 	}
 
-	/** Shows in `snapshot` at once, and never makes the run wait for a lock. `seen` spares a read. */
-	async report(change: HealthChange, seen?: Health): Promise<void> {
-		const known = seen ?? (await this.snapshot());
+	/** Shows in `snapshot` at once, and never makes the run wait for a lock. */
+	async report(change: HealthChange): Promise<void> {
+		const known = await this.snapshot();
 		if (this.#remember(change(known)) === known) return;
 		const { cooldowns } = known;
 		void this.#backend.update((health) => change(withRemembered(health, cooldowns, this.#now())));
 	}
 
 	/** Takes an atomic step and returns its result. One that would change nothing costs only a read. */
-	async transact<Result>(step: (health: Health, nowMs: number) => [Health, Result], seen?: Health): Promise<Result> {
-		const known = seen ?? (await this.snapshot());
+	async transact<Result>(step: (health: Health, nowMs: number) => [Health, Result]): Promise<Result> {
+		const known = await this.snapshot();
 		let [changed, result] = step(known, this.#now());
 		if (changed === known) return result;
 		await this.#backend.update((health) => {
@@ -77,7 +83,7 @@ export class HealthStore {
 	}
 
 	/** Joins the queue, or looks at it again. */
-	reserve(applicant: Applicant, seen?: Health): Promise<Permit> {
+	reserve(applicant: Applicant): Promise<Permit> {
 		const { id, key } = applicant;
 		return this.transact((before, nowMs) => {
 			const { health, wait } = isLimited(before, applicant)
@@ -95,6 +101,6 @@ export class HealthStore {
 				giveBack: () => change(() => undefined),
 			};
 			return [health, permit];
-		}, seen);
+		});
 	}
 }

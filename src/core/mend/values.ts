@@ -7,7 +7,7 @@ type Holder = Record<string, unknown>;
 
 /** Replaces each string that the schema refuses by the value that it spells, if the schema takes that. */
 export function withValuesUnwrapped(given: object, faultsIn: (args: object) => string[]): object | undefined {
-	let faults = faultsIn(given);
+	let faults = holdsJson(given) ? faultsIn(given) : [];
 	if (faults.length === 0) return undefined;
 	const args = structuredClone(given);
 	const done: { pointer: string; holder: Holder; key: string; text: string }[] = [];
@@ -34,6 +34,12 @@ export function withValuesUnwrapped(given: object, faultsIn: (args: object) => s
 		hasChanged = true;
 	}
 	return hasChanged ? args : undefined;
+}
+
+/** It spares most calls a check of their schema. */
+function holdsJson(value: unknown): boolean {
+	if (typeof value === "string") return /^\s*(?:["[{\d-]|(?:true|false|null)\s*$)/.test(value);
+	return typeof value === "object" && value !== null && Object.values(value).some(holdsJson);
 }
 
 function placeOf(args: object, pointer: string): [Holder | undefined, string] {
