@@ -69,11 +69,11 @@ test("a prompt that overflows its context goes to a model that has room", async 
 	expect([attempts().at(-1), pi.asked]).toMatchObject([{ class: "context_overflow", action: "switch" }, ["spare"]]);
 });
 
-test("a wrong key costs three requests", async () => {
+test("a wrong key is not retried", async () => {
 	const { pi, llama, loaded, attempts } = await withLlama();
 	await llama.start("--api-key", "another-key").then(loaded);
 	expectFailure(await pi.print("Go.", LOCAL), "refuses access (HTTP 401)");
-	expect(attempts()).toMatchObject([{ repair: "diagnosis" }, { action: "retry" }, { class: "auth", action: "stop" }]);
+	expect(attempts()).toMatchObject([{ class: "auth", action: "stop" }]);
 });
 
 test("a server that is killed in mid-stream, and started again, finishes the run", async () => {

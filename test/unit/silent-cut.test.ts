@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { estimateOf, hasStalled, mayBeCutAt, measuredWindow } from "../../src/core/size/silent-cut.ts";
+import { anchorOf, estimateOf, hasStalled, mayBeCutAt, measuredWindow } from "../../src/core/size/silent-cut.ts";
 
 const say = (role, tokens) => ({ role, content: "one more".repeat(tokens / 2) });
 const earlier = [say("system", 1000), say("user", 20), say("assistant", 2000)];
-const before = { tokens: 3020, history: earlier };
+const before = anchorOf({ tokens: 3020, history: earlier });
 const grown = (tokens, added = say("toolResult", 2000)) => ({ tokens, history: [...earlier, added] });
 
 test.each([
@@ -19,7 +19,9 @@ test("padding, dropped thinking and a history that another extension has pruned 
 	expect(hasStalled(grown(3100, { role: "toolResult", content: " ".repeat(8000) }), before)).toBe(false);
 	const thought = { role: "assistant", content: [{ type: "thinking" }], usage: { output: 900 } };
 	const history = [...earlier, thought];
-	expect(hasStalled({ tokens: 3100, history: [...history, say("user", 80)] }, { tokens: 3920, history })).toBe(false);
+	expect(
+		hasStalled({ tokens: 3100, history: [...history, say("user", 80)] }, anchorOf({ tokens: 3920, history })),
+	).toBe(false);
 	expect(
 		hasStalled({ tokens: 1120, history: [...earlier.slice(0, 2), say("assistant", 50), say("user", 50)] }, before),
 	).toBe(false);

@@ -19,6 +19,13 @@ export interface Count {
 	history: readonly Message[];
 }
 
+/** What is kept of a request that was whole. */
+export interface Anchor {
+	tokens: number;
+	messages: number;
+	estimate: number;
+}
+
 /** Without thinking and images, which servers count in ways of their own, and without the runs that they pack. */
 function countedText(history: readonly Message[]): string {
 	const parts = history.flatMap((message) =>
@@ -38,24 +45,31 @@ export function isPlausible({ tokens }: Count): boolean {
 }
 
 /** By the estimate, for a conversation that has only been added to. */
-export function addedTokens({ history }: Count, before: Count | undefined): number | undefined {
-	return before && history.length > before.history.length
-		? estimateOf(history.slice(before.history.length))
-		: undefined;
+export function addedTokens({ history }: Count, before: Anchor | undefined): number | undefined {
+	return before && history.length > before.messages ? estimateOf(history.slice(before.messages)) : undefined;
+}
+
+/** What was added, if the count has risen by about as much. Most turns are so, and then only what is new is read. */
+function countedAddition(now: Count, before: Anchor | undefined): number | undefined {
+	const [added, rise] = [addedTokens(now, before), now.tokens - (before?.tokens ?? 0)];
+	return added !== undefined && rise > 0 && rise >= LEAST_SHARE * added - SLACK_TOKENS ? added : undefined;
+}
+
+export function anchorOf(now: Count, before?: Anchor): Anchor {
+	const added = countedAddition(now, before);
+	const estimate = before && added !== undefined ? before.estimate + added : estimateOf(now.history);
+	return { tokens: now.tokens, messages: now.history.length, estimate };
 }
 
 /** Whether the count has stalled or fallen while the conversation grew; or, with none before it, is round or far too low. */
-export function hasStalled(now: Count, before: Count | undefined): boolean {
-	const rise = now.tokens - (before?.tokens ?? 0);
-	// Most turns end here, having read only what is new.
-	const added = addedTokens(now, before);
-	if (added !== undefined && rise > 0 && rise >= LEAST_SHARE * added - SLACK_TOKENS) return false;
+export function hasStalled(now: Count, before: Anchor | undefined): boolean {
+	if (countedAddition(now, before) !== undefined) return false;
 	const estimate = estimateOf(now.history);
 	if (now.tokens > MOST_SHARE * estimate) return false;
-	const growth = before ? estimate - estimateOf(before.history) : 0;
+	const growth = before ? estimate - before.estimate : 0;
 	if (before && growth > 0) {
 		const least = Math.max(1, LEAST_SHARE * growth - SLACK_TOKENS);
-		return rise + droppedThinkingTokens(now, before) < least;
+		return now.tokens - before.tokens + droppedThinkingTokens(now, before) < least;
 	}
 	const power = 2 ** Math.round(Math.log2(now.tokens));
 	return (
@@ -65,8 +79,9 @@ export function hasStalled(now: Count, before: Count | undefined): boolean {
 }
 
 /** At a new prompt, servers stop counting the thinking of the turns before it. */
-function droppedThinkingTokens(now: Count, { history }: Count): number {
-	if (!now.history.slice(history.length).some(({ role }) => role === "user" || role === "custom")) return 0;
+function droppedThinkingTokens(now: Count, { messages }: Anchor): number {
+	const history = now.history.slice(0, messages);
+	if (!now.history.slice(messages).some(({ role }) => role === "user" || role === "custom")) return 0;
 	const thoughtful = history
 		.slice(history.findLastIndex(({ role }) => role === "user"))
 		.filter((message) => blocksOf(message).some(({ type }) => type === "thinking"));
@@ -74,16 +89,16 @@ function droppedThinkingTokens(now: Count, { history }: Count): number {
 }
 
 /** The provider's tokens for each of the estimate, going by a request that was not cut. */
-function scaleOf(whole: Count | undefined): number {
-	return whole ? Math.min(MOST_SHARE, Math.max(LEAST_SHARE, whole.tokens / estimateOf(whole.history))) : 1;
+function scaleOf(whole: Anchor | undefined): number {
+	return whole ? Math.min(MOST_SHARE, Math.max(LEAST_SHARE, whole.tokens / whole.estimate)) : 1;
 }
 
 /** Whether a request can have been over this window, and its count fails to show that it was whole. */
-export function mayBeCutAt(windowTokens: number, now: Count, before: Count | undefined): boolean {
+export function mayBeCutAt(windowTokens: number, now: Count, before: Anchor | undefined): boolean {
 	if (now.tokens > windowTokens) return false;
 	if (now.tokens >= windowTokens - 4) return true;
 	const [text, scale] = [countedText(now.history), scaleOf(before)];
-	const growth = text.length / 4 - (before ? estimateOf(before.history) : 0);
+	const growth = text.length / 4 - (before ? before.estimate : 0);
 	const known = before?.tokens ?? 0;
 	const most = known + Math.max(1.1 * scale * growth, growth > 0 ? tokensAtMost(text.slice(-4 * growth)) : 0);
 	// The oldest message goes first, and it may be short.
@@ -96,7 +111,7 @@ export function mayBeCutAt(windowTokens: number, now: Count, before: Count | und
 }
 
 /** What a cut request shows of the tokenizer: it was over the window, whatever the estimate says. */
-export function scaleShown(windowTokens: number, before: Count | undefined, estimate: number): number {
+export function scaleShown(windowTokens: number, before: Anchor | undefined, estimate: number): number {
 	return Math.min(MOST_SHARE, Math.max(scaleOf(before), (1.05 * windowTokens) / estimate));
 }
 

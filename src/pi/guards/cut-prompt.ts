@@ -4,7 +4,9 @@ import { unlessHalt } from "../../core/episode.ts";
 import type { Failure } from "../../core/failure/failure.ts";
 import { isSentReply, type Message } from "../../core/message.ts";
 import {
+	type Anchor,
 	addedTokens,
+	anchorOf,
 	type Count,
 	estimateOf,
 	hasStalled,
@@ -26,7 +28,7 @@ const MAX_FALSE_ALARMS = 3;
 /** What one model's server has shown in this session. */
 interface Seen {
 	/** The latest request that was not cut. */
-	whole?: Count;
+	whole?: Anchor;
 	/** From its endpoint or from probes. */
 	windowTokens?: number;
 	hasBeenAsked?: boolean;
@@ -58,7 +60,7 @@ export class CutPrompt {
 			? await this.#windowThatCut(now, before, seen, { attempt, call, server })
 			: undefined;
 		if (tokens === undefined) {
-			seen.whole = now;
+			seen.whole = now.tokens > 0 ? anchorOf(now, before) : undefined;
 			return undefined;
 		}
 		const setting = server
@@ -74,7 +76,7 @@ export class CutPrompt {
 
 	async #windowThatCut(
 		now: Count,
-		before: Count | undefined,
+		before: Anchor | undefined,
 		seen: Seen,
 		{ attempt, call, server }: { attempt: Attempt; call: Call; server: LocalServer | undefined },
 	): Promise<number | undefined> {
@@ -119,10 +121,10 @@ function isHosted({ provider, baseUrl }: PiModel): boolean {
 }
 
 /** For the first request of a process. After a compaction, an earlier count is about another history. */
-function countBefore(history: readonly Message[], { provider, model }: AssistantMessage): Count | undefined {
+function countBefore(history: readonly Message[], { provider, model }: AssistantMessage): Anchor | undefined {
 	const at = history.findLastIndex((message) => isSentReply(message));
 	const last = history[at];
 	const isCompacted = history.slice(0, at).some(({ timestamp = 0 }) => timestamp > Number(last?.timestamp));
 	const isLike = last?.provider === provider && last.model === model && inputOf(last) > 0 && !isCompacted;
-	return isLike ? { tokens: inputOf(last), history: history.slice(0, at) } : undefined;
+	return isLike ? anchorOf({ tokens: inputOf(last), history: history.slice(0, at) }) : undefined;
 }
