@@ -49,7 +49,7 @@ async function status(services: Services): Promise<string> {
 	await models.spending.refresh();
 	return [
 		...offNote(services),
-		`Fallback is ${session.fallbackEnabled ? "on" : "off"}${session.whyLeftToPi ? ", once pi's own retries are spent" : ""}.`,
+		`Fallback is ${session.fallbackEnabled ? "on" : "off"}${session.fallbackEnabled && session.whyLeftToPi ? ", once pi's own retries are spent" : ""}.`,
 		`Primary: ${primary}`,
 		`Active: ${session.modelName || "none"}`,
 		...chain,

@@ -15,6 +15,14 @@ class OldSession extends Session {
 	override get whyLeftToPi(): string {
 		return "it needs pi 0.87 or newer";
 	}
+
+	override get fallbackEnabled(): boolean {
+		return false;
+	}
+
+	override set fallbackEnabled(_enabled: boolean) {
+		throw new Error(NEEDS_NEWER_PI);
+	}
 }
 
 export function registerOldHost(pi: ExtensionAPI, homes: Homes): FaultGuard {
