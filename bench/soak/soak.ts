@@ -18,6 +18,7 @@ const MAX_GROWTH_BYTES = 2048;
 const SMALLEST_WINDOW_TOKENS = 6000;
 const OVERSIZED_EVERY = 20;
 const TURNS_AFTER_KILL = 5;
+const CORE_TOOLS = 4;
 
 /** Only failed replies hold this, so no request and no tool may. */
 const POISON = "half-baked";
@@ -126,7 +127,12 @@ class Soak {
 		const isSummary = !request.body.tools?.length;
 		// pi itself shows the summary a reply that the user aborted.
 		this.#check(isSummary || !request.text.includes(POISON), "a failed attempt reached the model");
-		this.#check(isSummary || !(lastSeen < steps), "a finished step is missing from the conversation");
+		const isProbe = request.text.includes("Be brief.");
+		if (!isSummary && !isProbe) {
+			this.#check(!(lastSeen < steps), "a finished step is missing from the conversation");
+			const isWhole = request.body.tools?.length === CORE_TOOLS && !request.text.includes("rejects any request");
+			this.#check(isWhole, "chance has cost the model a tool or a result");
+		}
 		// The window shrinks as the run goes on, and models.json does not know.
 		const windowTokens = Math.max(SMALLEST_WINDOW_TOKENS, 3 * SMALLEST_WINDOW_TOKENS - 1000 * Math.floor(steps / 25));
 		const tokens = Math.round(request.text.length / 4);
