@@ -133,7 +133,7 @@ export function withRow<Name extends keyof Health>(
 	return row === earlier ? health : { ...health, [table]: row ? { ...others, [key]: row } : others };
 }
 
-/** The key of what is learned of a credential's limits. A row that is kept by account, as older files have them, counts too. */
+/** The key of what is learned of a credential's limits. Older files keep a row by account, which counts too. */
 export function laneOf(health: Health, target: Target): string {
 	const key = keyOf(target);
 	const isKeptByAccount = key in health.learnedPaces || key in health.crowds || key in health.outages;

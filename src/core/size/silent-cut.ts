@@ -61,7 +61,7 @@ export function anchorOf(now: Count, before?: Anchor): Anchor {
 	return { tokens: now.tokens, messages: now.history.length, estimate };
 }
 
-/** Whether the count has stalled or fallen while the conversation grew; or, with none before it, is round or far too low. */
+/** Whether the count has stalled while the conversation grew; or, with none before it, is round or far too low. */
 export function hasStalled(now: Count, before: Anchor | undefined): boolean {
 	if (countedAddition(now, before) !== undefined) return false;
 	const estimate = estimateOf(now.history);

@@ -7,8 +7,9 @@ const DONE_BYTES = 24;
 const MESSAGE_STOP = '\n\nevent: message_stop\ndata: {"type":"message_stop"}\n\n';
 
 /**
- * Ends a stream that stays open after a reply that is known to be whole, so that the adapter completes the reply. It may outlast the
- * attempt: some adapters stop reading at their last event, and the open socket would keep `pi -p` from exiting.
+ * Ends a stream that stays open after a reply that is known to be whole, so that the adapter completes the reply.
+ * It may outlast the attempt: some adapters stop reading at their last event, and the open socket would keep `pi -p`
+ * from exiting.
  */
 export class Closer {
 	#timer: NodeJS.Timeout | undefined;
