@@ -8,7 +8,8 @@ const SOURCES = {
 	jq: "apt-get install jq",
 	nginx: "apt-get install nginx-light",
 	"llama-server": "micromamba create -p DIR -c conda-forge llama.cpp",
-	ollama: "micromamba create -p DIR -c conda-forge 'ollama=*=cpu*'",
+	// In one folder with llama.cpp, Ollama loads that one's libggml and crashes.
+	ollama: "micromamba create -p A_DIR_OF_ITS_OWN -c conda-forge 'ollama=*=cpu*'",
 	"valkey-server": "micromamba create -p DIR -c conda-forge valkey-server",
 };
 
