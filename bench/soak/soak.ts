@@ -7,6 +7,7 @@ import * as replies from "../../harness/replies.ts";
 import type { Rpc } from "../../harness/rpc.ts";
 import { FAST, Sandbox } from "../../harness/sandbox.ts";
 import { seededRandom } from "../../harness/simulation.ts";
+import { PROBE_PROMPT } from "../../src/core/probe-messages.ts";
 import { retainedBytes } from "./heap.ts";
 import type { Holdings } from "./probe.ts";
 
@@ -127,7 +128,7 @@ class Soak {
 		const isSummary = !request.body.tools?.length;
 		// pi itself shows the summary a reply that the user aborted.
 		this.#check(isSummary || !request.text.includes(POISON), "a failed attempt reached the model");
-		const isProbe = request.text.includes("Be brief.");
+		const isProbe = request.text.includes(PROBE_PROMPT);
 		if (!isSummary && !isProbe) {
 			this.#check(!(lastSeen < steps), "a finished step is missing from the conversation");
 			const isWhole = request.body.tools?.length === CORE_TOOLS && !request.text.includes("rejects any request");

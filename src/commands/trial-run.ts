@@ -1,12 +1,12 @@
 // What `/fallback check` sends: the first request of a run, with the repairs that a run would make.
 import { Attempts } from "../core/attempts.ts";
-import { SHORT_MESSAGE } from "../core/diagnosis/excerpts.ts";
 import { Episode, Halt } from "../core/episode.ts";
 import { HealthStore } from "../core/health/store.ts";
 import type { Incident } from "../core/incident.ts";
 import type { Message } from "../core/message.ts";
 import type { Limits } from "../core/policy/limits.ts";
 import { TrackRecord } from "../core/policy/track-record.ts";
+import { SHORT_MESSAGE } from "../core/probe-messages.ts";
 import type { Change } from "../core/repair/repair.ts";
 import { describe } from "../core/repair/repairs.ts";
 import { nameOf, type Target } from "../core/target.ts";

@@ -1,12 +1,13 @@
 // Finds why a request is rejected, by probes alone. It reads none of the provider's words, and changes nothing.
 import { isSentReply, type Message, textOf, toolsOf } from "../message.ts";
+import { SHORT_MESSAGE, said, withTools } from "../probe-messages.ts";
 import { IMAGE_COUNT, imagesIn } from "../repair/images.ts";
 import { STALE_REASONING } from "../repair/reasoning.ts";
 import type { Change, Request, Suspect } from "../repair/repair.ts";
 import { suspectsIn } from "../repair/repairs.ts";
 import { canMend, mayLeaveOut, mendedWithKin, TOOL_COUNT, TOOL_SCHEMA } from "../repair/tools.ts";
 import { fillerFor } from "../size/filler.ts";
-import { bindsThinking, charsOf, excerptOf, SHORT_MESSAGE, said, withTools } from "./excerpts.ts";
+import { bindsThinking, charsOf, excerptOf } from "./excerpts.ts";
 import { bluntly, enoughOf, leastChanges, likeliest } from "./search.ts";
 
 /** No model's window is smaller. */

@@ -1,32 +1,16 @@
 // The short conversations that probes carry. Each keeps what providers demand of a history: calls with their results,
 // and the reasoning that came with them.
-import {
-	type Block,
-	blocksOf,
-	callsOf,
-	fillerReply,
-	isSentReply,
-	type Message,
-	type Tool,
-	textOf,
-	toolsOf,
-} from "../message.ts";
+import { type Block, blocksOf, callsOf, fillerReply, isSentReply, type Message, textOf, toolsOf } from "../message.ts";
+import { SHORT_MESSAGE, withTools } from "../probe-messages.ts";
 import { isSealed, withoutReasoning } from "../repair/reasoning.ts";
 import type { Request } from "../repair/repair.ts";
 
-export const said = (text: string): Message => ({ role: "user", content: [{ type: "text", text }], timestamp: 0 });
-export const SHORT_MESSAGE: Message = said("Reply with OK.");
 const NEUTRAL = "Noted.";
 
 /** An image costs about the same whatever its bytes, and is a suspect of its own. */
 export function charsOf(history: readonly Message[]): number {
 	return JSON.stringify(history, (key, value) => (key === "data" || key === "details" || key === "usage" ? "" : value))
 		.length;
-}
-
-/** Under a system prompt of a few words. */
-export function withTools(toolsAdded: readonly Tool[], messages: readonly Message[] = [SHORT_MESSAGE]): Message[] {
-	return [{ role: "system", content: "Be brief.", toolsAdded, timestamp: 0 }, ...messages];
 }
 
 /** Claude binds its thinking to all that came before it, so no excerpt can hold that. */

@@ -1,4 +1,5 @@
 import { blocksOf, type Message, toolsOf } from "../message.ts";
+import { said, withTools } from "../probe-messages.ts";
 
 /** By their length. Each is one token in the usual vocabularies. */
 const WORDS = [
@@ -42,8 +43,5 @@ export function writtenIn(messages: readonly Message[]): string {
 /** A conversation as large as this one, in tokens. */
 export function fillerFor(messages: readonly Message[]): Message[] {
 	const text = `${scrambled(writtenIn(messages))}\nReply with OK.`;
-	return [
-		{ role: "system", content: "Be brief.", toolsAdded: toolsOf(messages), timestamp: 0 },
-		{ role: "user", content: [{ type: "text", text }], timestamp: 0 },
-	];
+	return withTools(toolsOf(messages), [said(text)]);
 }

@@ -1,5 +1,4 @@
 import type { AssistantMessage, ToolResultMessage } from "@earendil-works/pi-ai";
-import { SHORT_MESSAGE } from "../../core/diagnosis/excerpts.ts";
 import { unlessHalt } from "../../core/episode.ts";
 import type { Failure } from "../../core/failure/failure.ts";
 import { CallStreak } from "../../core/guard/call-streak.ts";
@@ -15,6 +14,7 @@ import {
 import { CONTINUE_NUDGE, isLongTextAlone } from "../../core/guard/shortfall.ts";
 import { callsOf, textOf } from "../../core/message.ts";
 import { backoffMs } from "../../core/policy/backoff.ts";
+import { SHORT_MESSAGE } from "../../core/probe-messages.ts";
 import type { Attempt } from "../attempt/attempt.ts";
 import type { Driver } from "../recovery/driver.ts";
 import type { Session } from "../session.ts";
