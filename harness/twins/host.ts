@@ -16,8 +16,11 @@ const resourceLoader = new DefaultResourceLoader({
 await resourceLoader.reload();
 const sessionManager = opening === "continue" ? SessionManager.continueRecent(cwd) : SessionManager.create(cwd);
 const { session } = await createAgentSession({ resourceLoader, sessionManager, thinkingLevel: thinkingLevel as "off" });
-for (const prompt of prompts) await session.prompt(prompt);
-const last = session.messages.findLast(({ role }) => role === "assistant");
-if (last?.role === "assistant" && last.stopReason === "stop") console.log(session.getLastAssistantText());
-else process.exitCode = 1;
+// A host owns its exit status, so it looks at the end of each prompt.
+for (const prompt of prompts) {
+	await session.prompt(prompt);
+	const last = session.messages.findLast(({ role }) => role === "assistant");
+	if (last?.role !== "assistant" || last.stopReason !== "stop") process.exitCode = 1;
+}
+if (!process.exitCode) console.log(session.getLastAssistantText());
 session.dispose();
