@@ -83,16 +83,19 @@ test.each(["down", "frozen", "refusing"])(
 
 test("a run returns to a server that is back", async () => {
 	const { url, daemon } = await valkey();
-	const pi = await machine(url, [done, done, spentFor(3600)]);
-	const rpc = pi.rpc();
+	let reply = done;
+	const rpc = (await machine(url, () => reply)).rpc();
+	const notices = () => occurrences(rpc.notices.join(), "The store at");
 	await rpc.run();
 	await daemon.kill();
-	await rpc.run();
+	// A recent answer is used again, so a quick prompt may not ask the server at all.
+	await expect.poll(() => rpc.run().then(notices), { timeout: 30_000 }).toBe(1);
 	await daemon.start();
+	reply = spentFor(3600);
 	await expect.poll(() => ask(url, "CLIENT", "LIST"), { timeout: 30_000 }).toMatch("cmd=eval");
 	await rpc.run();
 	await expect.poll(() => ask(url, "GET", HEALTH_KEY), { timeout: 30_000 }).toMatch("acme/prime");
-	expect(occurrences(rpc.notices.join(), "The store at")).toBe(1);
+	expect(notices()).toBe(1);
 });
 
 function serverAt(url, report = expect.unreachable) {
