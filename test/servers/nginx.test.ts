@@ -32,7 +32,9 @@ describe.each([
 		await nginxBefore(pi, `limit_req zone=rate; limit_req_status ${status};`, { rate: "1r/s" });
 		await expectAllDone(pi, count);
 		expect(classesIn(pi)).toEqual([expected]);
-		expect(rejections(pi)).toBeLessThanOrEqual(3 * pi.requests.length);
+		// A 503 teaches no pace. Each answer wakes every worker, and two probes fit in the second that follows.
+		const perAnswer = status === 503 ? count + 2 : 3;
+		expect(rejections(pi)).toBeLessThanOrEqual(perAnswer * pi.requests.length);
 	});
 
 	test.each([1, 3])("%i pi finish behind limit_conn", async (count) => {
