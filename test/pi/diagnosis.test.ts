@@ -86,11 +86,12 @@ test("a probe shows one live line, and Esc ends it", async () => {
 test("a long text that is cut twice is kept and continued, and a short one is not", async () => {
 	const long = { text: "word ".repeat(300), ending: "drop" };
 	const pi = await open({
-		models: { prime: [...repeat(2, { text: "Hal", ending: "drop" }), long, long, done] },
+		// The fifth comes after pi alone would have given up, however the jitter falls.
+		models: { prime: [...repeat(5, { text: "Hal", ending: "drop" }), long, long, done] },
 		settings: { retry: { baseDelayMs: 2 } },
 	});
 	expect((await pi.print()).stdout).toBe(`${long.text}${DONE}\n`);
-	expect(pi.requests.map(({ conversation }) => conversation.length)).toEqual([1, 1, 1, 1, 3]);
+	expect(pi.requests.map(({ conversation }) => conversation.length)).toEqual([...repeat(7, 1), 3]);
 });
 
 test("a call that the server cannot parse is told to the model once pi alone would have given up", async () => {
