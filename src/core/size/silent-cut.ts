@@ -1,5 +1,6 @@
 // Some servers cut a prompt to their window and answer. Only their count of the input shows it, and some count oddly.
 import { blocksOf, fillerReply, isSentReply, type Message, toolsOf } from "../message.ts";
+import { said } from "../probe-messages.ts";
 import { scrambled } from "./filler.ts";
 import { tokensAtMost } from "./tokens.ts";
 
@@ -141,9 +142,8 @@ export async function measuredWindow(
 /** In many messages, since a server drops whole ones; and with a start of its own, so that no cache holds it. */
 function conversationOf(text: string, serial: number): Message[] {
 	const parts = text.match(new RegExp(`.{1,${FILLER_MESSAGE_CHARS}}`, "gsu")) ?? [];
-	const user = (said: string): Message => ({ role: "user", content: [{ type: "text", text: said }], timestamp: 0 });
 	return [
 		{ role: "system", content: `Test ${serial}. Reply with OK.`, timestamp: 0 },
-		...parts.flatMap((part, at) => (at === 0 ? [user(`${part}.`)] : [fillerReply(), user(`${part}.`)])),
+		...parts.flatMap((part, at) => (at === 0 ? [said(`${part}.`)] : [fillerReply(), said(`${part}.`)])),
 	];
 }
