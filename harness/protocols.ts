@@ -20,8 +20,8 @@ import {
 } from "./frames.ts";
 
 export type Move =
-	/** `pauseMs` and an `error` come before the frames that close the reply. */
-	| (Said & { ending?: "cut" | "hang" | "left open"; pauseMs?: number; error?: string })
+	/** `pauseMs`, `after` and an `error` come before the frames that close the reply. */
+	| (Said & { ending?: "cut" | "hang" | "left open"; pauseMs?: number; after?: Promise<unknown>; error?: string })
 	| { status: number; message: string; code?: string; headers?: Record<string, string> }
 	| { reset: true };
 
@@ -80,10 +80,11 @@ function encoded({ event, exception, ...frame }: Frame): Buffer | string {
 	return `${frame.type ? `event: ${frame.type}\n` : ""}data: ${JSON.stringify(frame)}\n\n`;
 }
 
-/** Serves one protocol on loopback. `script` is given each request, and all so far. */
+/** Serves one protocol on loopback. `script` is given each request, and all so far. Any GET is answered with `listing`. */
 export async function serveProtocol(
 	protocol: Protocol,
 	script: (request: Heard, heard: Heard[]) => Move,
+	listing: object = {},
 ): Promise<{ url: string; heard: Heard[]; stop(): void }> {
 	const heard: Heard[] = [];
 	const moveFor = (body: string, { url = "", headers }: IncomingMessage): Move => {
@@ -94,11 +95,13 @@ export async function serveProtocol(
 		const [content, closing] = protocol.dialect.frames(move);
 		content.forEach(send);
 		if (move.pauseMs) await sleep(move.pauseMs);
+		await move.after;
 		if (move.error) send(protocol.dialect.error(move.error));
 		else if (move.ending !== "cut" && move.ending !== "hang") closing.forEach(send);
 	}
 
 	async function onRequest(request: IncomingMessage, response: ServerResponse): Promise<void> {
+		if (request.method === "GET") return void response.end(JSON.stringify(listing));
 		// A client that is killed sends only part of its request.
 		const bytes = await buffer(request).catch(() => undefined);
 		if (!bytes || !request.complete) return;

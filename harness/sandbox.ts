@@ -170,7 +170,8 @@ export class Sandbox {
 		const lines = globSync("agent/sessions/**/*.jsonl", { cwd: this.home }).flatMap(
 			(file) => this.read(file)?.trim().split("\n") ?? [],
 		);
-		return lines.map((line) => JSON.parse(line));
+		// A pi that is killed may leave its last line unfinished.
+		return lines.filter((line) => line.endsWith("}")).map((line) => JSON.parse(line));
 	}
 
 	stored(customType: string): StoredEntry["data"][] {

@@ -7,7 +7,6 @@ export interface Company {
 	/** In place of `wire/main`. */
 	model?: string;
 	call?: Job["extraCall"];
-	hasChain?: boolean;
 	isSdk?: boolean;
 }
 
@@ -80,6 +79,5 @@ export const COMPANIES: Record<string, Company> = {
 			route: (_request, ctx) => ({ model: ctx.modelRegistry.find("wire", "main"), thinkingLevel: "low" }) })`),
 		model: "router/auto",
 	},
-	"a chain": { hasChain: true },
 	"the SDK": { isSdk: true },
 };

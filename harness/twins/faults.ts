@@ -93,3 +93,30 @@ export function drawFault(draw: Draw, span: keyof typeof SPANS, baseMs: number):
 		},
 	};
 }
+
+/** The first has the first word on each request. */
+export function both(first: Fault, second: Fault): Fault {
+	return {
+		words: `${first.words}; and ${second.words}`,
+		start() {
+			const [one, other] = [first.start(), second.start()];
+			return (body, said) => one(body, said) ?? other(body, said);
+		},
+	};
+}
+
+/** One passing rejection, whose words name a setting of the request. */
+export function drawStrayRejection(draw: Draw): Fault {
+	const message = draw.one([
+		"Unsupported parameter: 'reasoning_effort' is not supported with this model.",
+		"This model does not support thinking.",
+		"max_tokens must be at most 2048 on the trial plan.",
+	]);
+	return {
+		words: `one 400 "${message}"`,
+		start() {
+			let requests = 0;
+			return () => (++requests === 2 ? { status: 400, message } : undefined);
+		},
+	};
+}

@@ -18,6 +18,18 @@ export interface Job {
 const CODE_WORD = "juniper";
 export const PROMPTS = [`Do the steps. The code word is ${CODE_WORD}.`, "Now do the-second-part."];
 export const LOST_RESULT = "may have run";
+/** What the model says when it is asked again for an answer that it has given. */
+export const SECOND_THOUGHTS = "Looks fine to me.";
+/** Healthy answers end in all of these ways. */
+export const ENDINGS = [
+	".",
+	".",
+	"",
+	".\n\n- the cache key\n- the lockfile",
+	". The build failed for two reasons, and both are fixed now. I have not pushed.\n\nReply with yes if you want me to go ahead",
+	". The function takes **kwargs and never reads them",
+	". We found the cause this morning, and the fix is in the next release, which is due on Monday.\n\nBest regards,\nAnna",
+];
 
 const partsOf = (job: Job): string[] => (job.isParallel ? ["a", "b"] : ["a"]);
 

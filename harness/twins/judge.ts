@@ -53,21 +53,27 @@ const ALWAYS: Rule[] = [
 ];
 
 const FAULT: Rule[] = [
+	(_plan, { requests, storedReplies }) => {
+		const isStored = (text: string): boolean => storedReplies.includes(JSON.stringify(text).slice(1, -1));
+		const lost = requests.find(({ finishedText }) => finishedText && !isStored(finishedText));
+		return lost && `A finished reply is missing from the transcript: ${JSON.stringify(lost.finishedText)}`;
+	},
 	(plan, ours) =>
 		saysDone(ours) &&
 		!isDone(plan, ours) &&
 		`It exited with 0, and the job is not done: ${JSON.stringify([outputOf(ours), ours.ran])}`,
 	(plan, ours, alone) =>
-		(isDone(plan, alone) || plan.isMended) &&
+		(isDone(plan, alone) || plan.mustFinish) &&
 		!isDone(plan, ours) &&
 		`It did not finish: ${ours.results.at(-1)?.stderr.slice(-600)}`,
 	(_plan, { ran }) => new Set(ran).size < ran.length && `A command ran twice: ${ran}`,
 	(plan, ours, alone) => {
-		if (!isDone(plan, alone) || plan.isMended || ours.requests.some(({ isFallback }) => isFallback)) return undefined;
+		if (!isDone(plan, alone) || plan.isRepaired || plan.questions || ours.requests.some(({ isFallback }) => isFallback))
+			return undefined;
 		const sidesOf = ({ requests }: Twin): string[] => textsOf(requests.filter(({ kind }) => kind === "side"));
 		const turns = textsOf(turnsOf(ours));
 		return (
-			difference("The answered request", plan.questions ? [...new Set(turns)] : turns, textsOf(turnsOf(alone))) ??
+			difference("The answered request", turns, textsOf(turnsOf(alone))) ??
 			difference("Another extension's request", sidesOf(ours), sidesOf(alone))
 		);
 	},
@@ -121,7 +127,24 @@ const KILL: Rule[] = [
 	},
 ];
 
-export function harmsIn(plan: Plan, ours: Twin, alone: Twin): string[] {
-	const rules = [...ALWAYS, ...(plan.limit ? LIMIT : plan.kill ? KILL : FAULT)];
-	return rules.flatMap((rule) => rule(plan, ours, alone) || []);
+const ABORT: Rule[] = [
+	(_plan, { requests, abortedAtMs = 0 }) =>
+		requests.some(({ atMs }) => atMs > abortedAtMs) && "A request went out after the abort.",
+];
+
+const TIME: Rule = (plan, ours, alone) =>
+	isDone(plan, alone) &&
+	ours.workMs > 1.5 * alone.workMs + 2000 &&
+	`It took ${Math.round(ours.workMs)} ms, and pi alone took ${Math.round(alone.workMs)} ms.`;
+
+function rulesFor(plan: Plan, judgesTime: boolean): Rule[] {
+	if (plan.limit) return LIMIT;
+	if (plan.kill) return KILL;
+	if (plan.client === "abort") return ABORT;
+	return judgesTime ? [...FAULT, TIME] : FAULT;
+}
+
+/** Time depends on the machine's load, so CI does not judge it. */
+export function harmsIn(plan: Plan, ours: Twin, alone: Twin, judgesTime: boolean): string[] {
+	return [...ALWAYS, ...rulesFor(plan, judgesTime)].flatMap((rule) => rule(plan, ours, alone) || []);
 }

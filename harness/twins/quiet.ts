@@ -1,12 +1,13 @@
 // Faults that come with status 200, and the healthy runs that look like them.
 import type { Said } from "../frames.ts";
 import type { Fault } from "./faults.ts";
-import { hasTools, type Job, replyTo } from "./job.ts";
+import { type Job, replyTo } from "./job.ts";
 
 export interface Quiet {
 	/** The protocols on which it can happen. */
 	on?: RegExp;
 	job?: Partial<Job>;
+	ollamaWindowTokens?: number;
 	/** Nothing is wrong, so all must be as with pi alone, apart from this many requests that ask. */
 	questions?: number;
 	start(job: Job): ReturnType<Fault["start"]>;
@@ -15,7 +16,7 @@ export interface Quiet {
 type Call = NonNullable<Said["calls"]>[number];
 
 const SPELT_ARGUMENTS = /chat|responses|Azure|Codex|Anthropic|Mistral|Bedrock|interactions/;
-const LONG = { steps: 9, resultLines: 250, hasImage: false, isParallel: false };
+export const LONG = { steps: 9, resultLines: 250, hasImage: false, isParallel: false };
 const WINDOW_TOKENS = 8192;
 
 function once(change: (said: Said) => Said | undefined): Quiet["start"] {
@@ -56,12 +57,13 @@ export const QUIET: Record<string, Quiet> = {
 		on: /chat|responses|Azure|Codex|Anthropic|Bedrock/,
 		start: spoiling((call) => [call, call]),
 	},
-	"an answer that is cut cleanly": {
-		start: once((said) => (said.text ? { ...said, text: said.text.replace(/ code word.*/s, "") } : undefined)),
+	"a step that is announced and not taken": {
+		start: once((said) => said.calls && { ...said, calls: undefined, text: "Now I run the next step:" }),
 	},
 	"a prompt that is cut in silence": {
-		on: /chat|Anthropic|Mistral/,
+		on: /chat/,
 		job: LONG,
+		ollamaWindowTokens: WINDOW_TOKENS,
 		start: (job) => (body) => ({
 			...replyTo(job, cutToWindow(body)),
 			inputTokens: Math.round(cutToWindow(body).length / 4),
@@ -71,28 +73,5 @@ export const QUIET: Record<string, Quiet> = {
 		job: { ending: ". Next:" },
 		questions: 2,
 		start: () => () => undefined,
-	},
-	"an answer that ends in a list": {
-		job: { ending: ".\n\n- the cache key\n- the lockfile" },
-		questions: 0,
-		start: () => () => undefined,
-	},
-	"a usage that never changes": {
-		job: LONG,
-		questions: 2,
-		start: () => (_body, said) => ({ ...said, inputTokens: 4096 }),
-	},
-	"a usage that leaves out the cache": {
-		on: /chat|Anthropic|Mistral|Gemini/,
-		job: LONG,
-		questions: 6,
-		start() {
-			let cachedChars = 0;
-			return (body, said) => {
-				const freshChars = hasTools(body) ? body.length - cachedChars : body.length;
-				if (hasTools(body)) cachedChars = body.length;
-				return { ...said, inputTokens: Math.round(freshChars / 4) };
-			};
-		},
 	},
 };

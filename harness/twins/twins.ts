@@ -11,13 +11,16 @@ export interface Verdict {
 }
 
 /** Runs one seed in the real pi twice, with the extension in this folder and without it. */
-export async function runTwins(seed: number, extension: string = ROOT): Promise<Verdict> {
+export async function runTwins(seed: number, extension: string = ROOT, judgesTime = false): Promise<Verdict> {
 	const plan = planOf(seed);
 	const [ours, alone] = await Promise.all([runTwin(plan, extension), runTwin(plan)]);
-	const harms = harmsIn(plan, ours, alone);
+	const harms = harmsIn(plan, ours, alone, judgesTime);
 	const report = harms.length > 0 ? [describePlan(plan), ...harms].join("\n  ") : undefined;
 	return {
 		report,
-		isDone: plan.fault && !plan.limit ? { alone: isDone(plan, alone), withUs: isDone(plan, ours) } : undefined,
+		isDone:
+			plan.fault && !plan.limit && plan.client !== "abort"
+				? { alone: isDone(plan, alone), withUs: isDone(plan, ours) }
+				: undefined,
 	};
 }
