@@ -2,7 +2,7 @@
 
 import { access, constants, mkdir } from "node:fs/promises";
 import { type Candidate, labelOf } from "../core/policy/candidates.ts";
-import { mayBeCutAt } from "../core/size/silent-cut.ts";
+import { standsAtWindow } from "../core/size/silent-cut.ts";
 import { nameOf } from "../core/target.ts";
 import type { Ended } from "../pi/attempt/attempt.ts";
 import type { PiModel } from "../pi/attempt/wrapper.ts";
@@ -101,7 +101,7 @@ async function checkWindow(model: PiModel, { attempt: { evidence }, reply: { usa
 	const tokens = server && (await localWindow(server, model, evidence.key));
 	if (!server || !tokens) return ["sound", ""];
 	const window = `; its window is ${tokens} tokens`;
-	if (mayBeCutAt(tokens, { tokens: usage.input + usage.cacheRead, history: evidence.sentHistory }, undefined))
+	if (standsAtWindow(usage.input + usage.cacheRead, tokens))
 		return ["broken", `${window}, too few for the system prompt and tools. Raise ${server.setting}.`];
 	const isSmaller = tokens < model.contextWindow;
 	return ["sound", isSmaller ? `${window}, not the listed ${model.contextWindow} (${server.setting} sets it)` : window];

@@ -56,6 +56,11 @@ export function callsOf(message: Message): Block[] {
 	return blocksOf(message).filter(({ type }) => type === "toolCall");
 }
 
+/** The provider's count of the request that a reply answers. */
+export function promptTokensOf({ usage }: Message): number {
+	return usage ? usage.input + usage.cacheRead + usage.cacheWrite : 0;
+}
+
 /** The tools that the system messages leave in force. */
 export function toolsOf(history: readonly Message[]): Tool[] {
 	const tools = new Map<string, Tool>();

@@ -68,3 +68,12 @@ test("a model without tools keeps them, and the error says what it cannot take",
 	expectFailure(await pi.print("Go.", { model: "local/tiny" }), "does not support tools");
 	expect(pi.stored("resilience.repair")).toEqual([]);
 });
+
+test("a conversation that comes near its window, and fits, is never called cut", async () => {
+	const pi = await withOllama(4096, CHAT);
+	const rpc = pi.rpc({ model: "local/tiny", args: BRIEF });
+	for (let turn = 0; turn < 5; turn++) await rpc.run(`Note ${turn}: ${"abcdefghij".repeat(70)}`);
+	const { usage } = pi.transcript().findLast(({ message }) => message?.role === "assistant").message;
+	expect(usage.input + usage.cacheRead).toBeGreaterThan(0.85 * 4096);
+	expect(pi.transcript().filter(({ type }) => ["compaction", "context_edit", "custom"].includes(type))).toEqual([]);
+});

@@ -46,7 +46,7 @@ export class Doubts {
 		this.#session = session;
 		this.#driver = driver;
 		this.mender = new Mender(session, (line) => driver.journal.note("repair", driver.target, line));
-		this.#cutPrompt = new CutPrompt(driver);
+		this.#cutPrompt = new CutPrompt();
 	}
 
 	/** The request has been answered, or is over. */
@@ -90,7 +90,7 @@ export class Doubts {
 		const { pi, ctx, settings } = this.#session;
 		const { streak } = this;
 		const note = (line: string): void => this.#driver.journal.note("doubt", attempt.target, line);
-		const cut = settings.guards.cutPrompt ? await this.#cutPrompt.objectionTo(reply, attempt) : undefined;
+		const cut = settings.guards.cutPrompt ? await this.#cutPrompt.failureOf(reply, attempt) : undefined;
 		if (cut) return cut;
 		streak.onReply(reply, Date.now());
 		const history = (): ReturnType<typeof ctx.sessionManager.buildSessionProjection>["messages"] =>

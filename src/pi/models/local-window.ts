@@ -84,7 +84,7 @@ export async function localWindow(
 		const tokens = server.windowIn((await response.json()) as Answer, model.id);
 		return Number.isInteger(tokens) && Number(tokens) > 0 ? tokens : undefined;
 	} catch {
-		// A proxy may hide the endpoint, and then probes do its work.
+		// A proxy may hide the endpoint. Without a stated window, no prompt is called cut.
 		return undefined;
 	}
 }
