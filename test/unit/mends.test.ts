@@ -12,6 +12,7 @@ const properties = {
 	note: { type: "string" },
 	count: { type: "integer" },
 	labels: strings,
+	ids: { type: "array", items: { type: "number" } },
 	either: { anyOf: [{ type: "string" }, strings] },
 	anything: {},
 	owner: { $ref: "#/$defs/person" },
@@ -39,15 +40,17 @@ test.each([
 	["repeated on lines", raw(`${JSON_LS}\n${JSON_LS}\n`)],
 	["growing", raw([1, 11, 17, 99].map((chars) => JSON_LS.slice(0, chars)).join(""))],
 	["encoded twice", raw(JSON.stringify(JSON_LS))],
-	...["functions.bash", "default_api:bash", "tools/bash", " bash\n", "Bash", "functions.bash<|channel|>commentary"].map(
-		(name) => [name, call(name, LS)],
-	),
+	...["functions.bash", "default_api:bash", " bash\n", "Bash", "functions.bash<|channel|>commentary"].map((name) => [
+		name,
+		call(name, LS),
+	]),
 	["misnamed and repeated", raw(JSON_LS.repeat(2), "BASH")],
 ])("%j has one reading", (_name, spoiled) => expect(mended(spoiled)).toEqual([call("bash", LS)]));
 
 test.each([
 	["tag", { kind: '"bug"', note: '"bug"' }, { kind: "bug", note: '"bug"' }],
 	["tag", { labels: '["a","b"]', either: '["a"]' }, { labels: ["a", "b"], either: '["a"]' }],
+	["tag", { ids: "[1.50, 0, -2e3]" }, { ids: [1.5, 0, -2000] }],
 	["tag", { owner: '{"name":"[]"}' }, { owner: { name: "[]" } }],
 	["edit", { path: "1", edits: Array(12).fill(JSON.stringify(EDIT)) }, { path: "1", edits: Array(12).fill(EDIT) }],
 ])("%s with %j is unwrapped", (name, given, meant) => expect(mended(call(name, given))).toEqual([call(name, meant)]));
@@ -58,10 +61,13 @@ test.each([
 	["two objects", raw(`{"command":"pwd"}${JSON_LS}`)],
 	["an object and a larger one", raw(`${JSON_LS}${JSON.stringify({ ...LS, timeout: 1 })}`)],
 	["a repeat that may be cut JSON", raw('{"anything":{"anything":1}', "tag")],
-	...["bsh", "bash_dry_run", "mcp__far__bash", "FIND", "Write", "github.read"].map((name) => [
-		name,
-		call(name, { ...LS, path: "a", content: "" }),
-	]),
+	...["bsh", "bash_dry_run", "mcp__far__bash", "FIND", "Write", "github.read", "staging.bash", "memory/write"].map(
+		(name) => [name, call(name, { ...LS, path: "a", content: "" })],
+	),
+	["an id that would be rounded", call("tag", { ids: "[1234567890123456789]" })],
+	["a fraction that would be rounded", call("tag", { ids: "[0.12345678901234567891]" })],
+	["a long id that pi would round once the name is repaired", call("functions.tag", { count: "1234567890123456789" })],
+	["a long id in arguments that come twice", raw('{"count":1234567890123456789}'.repeat(2), "tag")],
 	["a word that is no choice", call("tag", { kind: '"other"' })],
 	["a label in brackets", call("tag", { labels: "[1]" })],
 	["a number in a string, which pi takes", call("tag", { count: "3" })],
@@ -121,4 +127,18 @@ test("growing prefixes give the call back, and a cut gives none", () => {
 			expect(mended(raw(starts[0], "write"))).toBeUndefined();
 		}),
 	);
+});
+
+test("the values that are checked grow in line with the call", () => {
+	const checkedChars = (rows) => {
+		let chars = 0;
+		const fits = (schema, value) => {
+			chars += JSON.stringify(value).length;
+			return toolbox.fits(schema, value);
+		};
+		const args = { path: "a", edits: Array(rows).fill(JSON.stringify(EDIT)) };
+		expect(mendCalls([call("edit", args)], { ...toolbox, fits }).content[0].arguments.edits).toHaveLength(rows);
+		return chars;
+	};
+	expect(checkedChars(1000) / checkedChars(100)).toBeLessThan(11);
 });

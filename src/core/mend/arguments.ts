@@ -1,24 +1,17 @@
 import { isPayload } from "../repair/repair.ts";
-
-export function parsed(text: string): unknown {
-	try {
-		return JSON.parse(text);
-	} catch {
-		return undefined;
-	}
-}
+import { parsedExactly } from "./json.ts";
 
 /** The object in a text that holds it encoded twice, or after copies of it or of its start. Nothing is ever closed. */
 export function onlyReadingOf(raw: string, isValid: (args: object) => boolean): object | undefined {
 	const text = raw.trim();
-	const outer = parsed(text);
-	const inner = typeof outer === "string" ? parsed(outer) : undefined;
+	const outer = parsedExactly(text);
+	const inner = typeof outer === "string" ? parsedExactly(outer) : undefined;
 	if (isPayload(inner)) return inner;
 	// `{"a":{"a":1}` is a repeat, or else cut JSON.
-	const closed = parsed(`${text}}`);
+	const closed = parsedExactly(`${text}}`);
 	if (!text.endsWith("}") || (isPayload(closed) && isValid(closed))) return undefined;
 	for (let at = text.lastIndexOf("{"); at > 0; at = text.lastIndexOf("{", at - 1)) {
-		const last = parsed(text.slice(at));
+		const last = parsedExactly(text.slice(at));
 		if (isPayload(last)) return isMadeOfStarts(text.slice(0, at), text.slice(at)) ? last : undefined;
 	}
 	return undefined;

@@ -2,8 +2,9 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Block, Tool } from "../message.ts";
 import { onlyReadingOf } from "./arguments.ts";
+import { mayHoldRoundedNumber } from "./json.ts";
 import { offeredName } from "./name.ts";
-import { withValuesUnwrapped } from "./values.ts";
+import { type Fits, withValuesUnwrapped } from "./values.ts";
 
 /** pi's `argumentsError` ends with the raw text. */
 const RAW_TEXT = "\n\nReceived arguments:\n";
@@ -16,8 +17,7 @@ export interface Toolbox {
 	offered: readonly Tool[];
 	/** The names of those that exist, and are not offered now. */
 	others: readonly string[];
-	/** The JSON pointers at which the arguments break the schema, with no coercion. */
-	faultsIn(tool: Tool, args: unknown): string[];
+	fits: Fits;
 	/** What pi would hand to the tool, or nothing if it would refuse the call. */
 	taken(tool: Tool, call: Call): unknown;
 }
@@ -51,7 +51,7 @@ const MENDS: readonly Mend[] = [
 	{
 		fault: "with a value in needless quotes",
 		apply(call, toolbox, tool) {
-			const args = tool && withValuesUnwrapped(call.arguments ?? {}, (value) => toolbox.faultsIn(tool, value));
+			const args = tool && withValuesUnwrapped(call.arguments ?? {}, tool.parameters, toolbox.fits);
 			return args && { ...call, arguments: args };
 		},
 	},
@@ -95,7 +95,7 @@ function mendCall(original: Call, toolbox: Toolbox): { call: Call; faults: strin
 		call = next ?? call;
 	}
 	const meant = faults.length > 0 ? taken(call) : undefined;
-	return meant === undefined || isDeepStrictEqual(meant, taken(original))
+	return meant === undefined || mayHoldRoundedNumber(meant) || isDeepStrictEqual(meant, taken(original))
 		? { call: original, faults: [] }
 		: { call, faults };
 }

@@ -1,55 +1,75 @@
-import { parsed } from "./arguments.ts";
+// Some servers send a list, an object or a choice as a string of JSON. The walk follows the tool's schema and checks
+// each value against its own part of it, so the time grows only in line with the call.
+import { isDeepStrictEqual } from "node:util";
+import { isPayload, objectsIn, type Payload } from "../repair/repair.ts";
+import { parsedExactly } from "./json.ts";
 
-/** A check lists only its first few faults, and one string may hold another. */
-const MAX_ROUNDS = 100;
+/** A schema may refer to itself. */
+const MAX_DEPTH = 32;
+const LOOKS_LIKE_JSON = /^\s*(?:["[{\d-]|(?:true|false|null)\s*$)/;
 
-type Holder = Record<string, unknown>;
+/** Whether the value is valid as it is, with no coercion. */
+export type Fits = (schema: object, value: unknown) => boolean;
+
+interface Walk {
+	root: Payload;
+	fits: Fits;
+	depth: number;
+}
 
 /** Replaces each string that the schema refuses by the value that it spells, if the schema takes that. */
-export function withValuesUnwrapped(given: object, faultsIn: (args: object) => string[]): object | undefined {
-	let faults = holdsJson(given) ? faultsIn(given) : [];
-	if (faults.length === 0) return undefined;
-	const args = structuredClone(given);
-	const done: { pointer: string; holder: Holder; key: string; text: string }[] = [];
-	for (let round = 0, before = -1; round < MAX_ROUNDS && done.length > before; round++) {
-		before = done.length;
-		for (const pointer of new Set(faults)) {
-			const [holder, key] = placeOf(args, pointer);
-			const text = holder?.[key];
-			const value = typeof text === "string" ? parsed(text) : undefined;
-			if (!holder || value === undefined) continue;
-			holder[key] = value;
-			done.push({ pointer, holder, key, text: String(text) });
-		}
-		faults = faultsIn(args);
+export function withValuesUnwrapped(args: object, schema: object, fits: Fits): object | undefined {
+	const root = schema as Payload;
+	const { $defs, definitions } = root;
+	const fitsPart: Fits = (part, value) => fits({ $defs, definitions, ...part }, value);
+	const result = unwrapped(args, root, { root, fits: fitsPart, depth: 0 });
+	return isDeepStrictEqual(result, args) ? undefined : (result as object);
+}
+
+function unwrapped(value: unknown, schema: unknown, outer: Walk): unknown {
+	if (!isPayload(schema) || outer.depth > MAX_DEPTH || !holdsJson(value) || outer.fits(schema, value)) return value;
+	const walk = { ...outer, depth: outer.depth + 1 };
+	if (typeof value === "string") {
+		const spelled = unwrapped(parsedExactly(value), schema, walk);
+		return spelled !== undefined && walk.fits(schema, spelled) ? spelled : value;
 	}
-	const isFaultyAt = (pointer: string): boolean => faultsIn(args).some((at) => `${at}/`.startsWith(`${pointer}/`));
-	let hasChanged = false;
-	for (const { pointer, holder, key, text } of done.toReversed()) {
-		const [value, hasHelped] = [holder[key], !isFaultyAt(pointer)];
-		holder[key] = text;
-		// A union that fails blames strings too that its other branch takes.
-		if (!hasHelped || !isFaultyAt(pointer)) continue;
-		holder[key] = value;
-		hasChanged = true;
+	const bases = [referencedBy(schema, walk.root), ...objectsIn(schema.allOf)];
+	const own = bases.reduce((rest, base) => unwrapped(rest, base, walk), withMembersUnwrapped(value, schema, walk));
+	return onlyReadingAmong(objectsIn(schema.anyOf ?? schema.oneOf), own, walk) ?? own;
+}
+
+function withMembersUnwrapped(value: unknown, schema: Payload, walk: Walk): unknown {
+	if (Array.isArray(value)) {
+		const tuple = objectsIn(schema.prefixItems ?? schema.items);
+		return value.map((item, at) => unwrapped(item, tuple[at] ?? schema.items, walk));
 	}
-	return hasChanged ? args : undefined;
+	const properties = new Map(Object.entries(Object(schema.properties)));
+	const members = Object.entries(value as Payload).map(([key, member]) => [
+		key,
+		unwrapped(member, properties.get(key) ?? schema.additionalProperties, walk),
+	]);
+	return Object.fromEntries(members);
+}
+
+/** Where the branches of a union read the value differently, none is chosen. */
+function onlyReadingAmong(branches: Payload[], value: unknown, walk: Walk): unknown {
+	const [first, ...others] = branches.flatMap((branch) => {
+		const reading = unwrapped(value, branch, walk);
+		return walk.fits(branch, reading) ? [reading] : [];
+	});
+	return others.every((other) => isDeepStrictEqual(other, first)) ? first : undefined;
+}
+
+function referencedBy({ $ref }: Payload, root: Payload): unknown {
+	if (typeof $ref !== "string" || !$ref.startsWith("#/")) return undefined;
+	return $ref
+		.split("/")
+		.slice(1)
+		.reduce((node, key) => Object(node)[key], root);
 }
 
 /** It spares most calls a check of their schema. */
 function holdsJson(value: unknown): boolean {
-	if (typeof value === "string") return /^\s*(?:["[{\d-]|(?:true|false|null)\s*$)/.test(value);
+	if (typeof value === "string") return LOOKS_LIKE_JSON.test(value);
 	return typeof value === "object" && value !== null && Object.values(value).some(holdsJson);
-}
-
-function placeOf(args: object, pointer: string): [Holder | undefined, string] {
-	const keys = pointer
-		.split("/")
-		.slice(1)
-		.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
-	const key = keys.pop() ?? "";
-	const own = (holder: unknown, name: string): unknown =>
-		Object.hasOwn(Object(holder), name) ? (holder as Holder)[name] : undefined;
-	const holder = keys.reduce(own, args);
-	return [typeof holder === "object" && own(holder, key) !== undefined ? (holder as Holder) : undefined, key];
 }

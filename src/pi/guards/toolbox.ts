@@ -10,10 +10,7 @@ export function toolboxOf(pi: ExtensionAPI): Toolbox {
 	return {
 		offered: all.filter(({ name }) => active.has(name)),
 		others: all.flatMap(({ name }) => (active.has(name) ? [] : name)),
-		faultsIn: ({ parameters }, args) =>
-			unlessRefused(() =>
-				Value.Check(parameters, args) ? [] : Value.Errors(parameters, args).map(({ instancePath }) => instancePath),
-			) ?? [],
+		fits: (schema, value) => unlessRefused(() => Value.Check(schema, value)) ?? true,
 		taken: (tool, call) =>
 			unlessRefused(() => {
 				// `edit` has mends of its own, and pi shows no other tool's.
