@@ -244,3 +244,12 @@ test.each([{}, { retry: { enabled: false } }])(
 		expect(outputs[0].stderr).toContain("Bad key: [redacted]");
 	},
 );
+
+test.each([[[]], [["--keep-trying", "10m"]]])(
+	"a brief 503 that states an hour gets pi's own retries, given %j",
+	async (args) => {
+		const backInAnHour = httpError(503, "Service Unavailable", { "retry-after": "3600" });
+		const pi = await open({ models: { prime: [backInAnHour, backInAnHour, done] } });
+		expectDone(await pi.print("Go.", { args }));
+	},
+);

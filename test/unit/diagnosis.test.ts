@@ -135,6 +135,10 @@ describe("a diagnosis", () => {
 		]);
 	});
 
+	test("has a filler for a word of any length", () => {
+		expect(scrambled("a".repeat(200_000))).toHaveLength(200_000);
+	});
+
 	test.each([
 		["400 Hm.", {}, "whole"],
 		["402 Hm.", {}, "whole"],

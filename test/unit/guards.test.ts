@@ -215,7 +215,7 @@ describe("a stream", () => {
 
 describe("a streak of calls", () => {
 	/** Plays rounds of a reply and its result. */
-	function after(rounds, streak = new CallStreak()) {
+	function after(rounds, streak = new CallStreak(() => ["path"])) {
 		for (const {
 			command = "ls",
 			message = reply(text(String(Math.random())), call("c", "bash", { command })),
@@ -242,6 +242,7 @@ describe("a streak of calls", () => {
 		["a command with a word for waiting in it", times(10, () => ({ command: "cat wait.log" })), 10],
 		["keys in any order", times(10, (index) => calling(index % 2 ? { a: 1, b: 2 } : { b: 2, a: 1 })), 10],
 		["an option that comes and goes", times(10, (index) => calling(index % 3 ? { a: 1 } : { a: 1, timeout: 9 })), 10],
+		["a call that adds a required argument", times(10, (index) => calling(index < 9 ? {} : { path: "a" })), 1],
 		["an option that changes", times(10, (index) => calling({ a: 1, offset: index })), 1],
 		["a cycle of three", times(10, (index) => ({ command: `ls ${index % 3}` })), 10],
 		["a cycle of five", times(20, (index) => ({ command: `ls ${index % 5}` })), 1],

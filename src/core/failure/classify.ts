@@ -49,7 +49,9 @@ export function classify(report: ErrorReport, nowMs: number, piReading: PiReadin
 			reason: "the plan does not cover a conversation this long",
 		};
 	}
-	const isRuledOut = passesWithTime(finding.class) || isDocumented(finding) || waitMs !== undefined;
+	// A server that is down can only guess when it will be back, so its long wait rules out none of pi's retries.
+	const isWaitBinding = waitMs !== undefined && !(Number(status) >= 500 && waitMs > LONGEST_THROTTLE_MS);
+	const isRuledOut = passesWithTime(finding.class) || isDocumented(finding) || isWaitBinding;
 	const piRetries = !isRuledOut && piReading(report.hostMessage ?? evidence.original, report.provider) === "retry";
 	const doubtful = piRetries || finding.trait === "by_chance";
 	const nudge = finding.class === "transient" && UNPARSED_CALL.test(evidence.words) ? UNPARSED_CALL_NUDGE : undefined;

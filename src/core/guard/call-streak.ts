@@ -17,18 +17,19 @@ interface Round {
 	isWaiting: boolean;
 }
 
-/** Keys may come in any order, and an optional argument may come and go. */
-function isSameCall(a: Block, b: Block | undefined): boolean {
+/** The names of the arguments that a tool requires. */
+export type RequiredOf = (tool: string) => readonly string[];
+
+/** Keys may come in any order, and an optional argument may come and go. One that is required makes a new call. */
+function isSameCall(a: Block, b: Block | undefined, requiredOf: RequiredOf): boolean {
+	if (a.name !== b?.name) return false;
 	const [fewer = [], more = []] = [a, b]
 		.map((call) => Object.entries(call?.arguments ?? {}))
 		.sort((x, y) => x.length - y.length);
-	const given = new Map(more);
-	const isWithin = fewer.every(([key, value]) => isDeepStrictEqual(value, given.get(key)));
-	return a.name === b?.name && isWithin && (fewer.length > 0 || more.length <= 1);
-}
-
-function areSame(a: readonly Block[], b: readonly Block[] | undefined): boolean {
-	return a.length === b?.length && a.every((call, at) => isSameCall(call, b[at]));
+	const extra = new Map(more);
+	const isWithin = fewer.every(([key, value]) => isDeepStrictEqual(value, extra.get(key)) && extra.delete(key));
+	if (!isWithin || (fewer.length === 0 && extra.size > 1)) return false;
+	return extra.size === 0 || !requiredOf(a.name ?? "").some((key) => extra.has(key));
 }
 
 /** Counts the tool calls that a model makes again and again. */
@@ -50,6 +51,12 @@ export class CallStreak {
 	#calledAtMs = 0;
 	#cutCall = "";
 	#flagged: { cycle: Block[][]; cutCall: string } | undefined;
+
+	readonly #requiredOf: RequiredOf;
+
+	constructor(requiredOf: RequiredOf) {
+		this.#requiredOf = requiredOf;
+	}
 
 	/** Takes the streak for a loop. Another model that takes over gets a count of its own. */
 	flag(isForAnotherModel: boolean): void {
@@ -78,7 +85,7 @@ export class CallStreak {
 		if (round.results.length < round.calls.length) return false;
 		this.#matches = PERIODS.map((period, at) => {
 			const earlier = this.#rounds.at(-period);
-			const isSame = areSame(round.calls, earlier?.calls) && isDeepStrictEqual(round.results, earlier?.results);
+			const isSame = this.#areSame(round.calls, earlier?.calls) && isDeepStrictEqual(round.results, earlier?.results);
 			return isSame && !round.isWaiting ? Number(this.#matches[at]) + 1 : 0;
 		});
 		this.#rounds = [...this.#rounds, round].slice(-PERIODS.length);
@@ -100,15 +107,20 @@ export class CallStreak {
 		this.#cutCall = cutCall;
 		const flagged = this.#flagged;
 		this.resumesLoop =
-			!!flagged && (flagged.cycle.some((one) => areSame(calls, one)) || (!!cutCall && cutCall === flagged.cutCall));
+			!!flagged &&
+			(flagged.cycle.some((one) => this.#areSame(calls, one)) || (!!cutCall && cutCall === flagged.cutCall));
 		if (!this.resumesLoop) this.#flagged = undefined;
 		if (reply.stopReason === "error") return;
 
 		// A call that is stopped before it runs has no results, and keeps the streak going.
 		const { period, rounds } = this.#cycle();
-		this.sameCalls = areSame(calls, this.#rounds.at(-period)?.calls) ? rounds + 1 : 1;
+		this.sameCalls = this.#areSame(calls, this.#rounds.at(-period)?.calls) ? rounds + 1 : 1;
 		this.#open = { calls, results: [], hasFailed: true, isWaiting: false };
 		this.#calledAtMs = nowMs;
+	}
+
+	#areSame(a: readonly Block[], b: readonly Block[] | undefined): boolean {
+		return a.length === b?.length && a.every((call, at) => isSameCall(call, b[at], this.#requiredOf));
 	}
 
 	/** The cycle that has gone on longest. One of several calls counts from its third time round. */

@@ -86,8 +86,9 @@ export function retryDelayMs(retryCase: RetryCase): number | undefined {
 	if (failure.isAwaited) return failure.waitMs;
 	const isOwed = failure.doubtful && retry <= limits.piRetries;
 	const ownMs = ownDelayMs(retryCase);
-	if (!isOwed || (ownMs === undefined && timeLeftMs(retryCase) !== undefined)) return ownMs;
-	return timeLeftMs(retryCase) === undefined ? piDelayMs(retryCase) : Math.min(piDelayMs(retryCase), Number(ownMs));
+	const leftMs = timeLeftMs(retryCase);
+	if (!isOwed || Number(leftMs) <= 0) return ownMs;
+	return leftMs === undefined ? piDelayMs(retryCase) : Math.min(piDelayMs(retryCase), ownMs ?? leftMs);
 }
 
 function ownDelayMs(retryCase: RetryCase): number | undefined {

@@ -23,7 +23,8 @@ const FRAME = " and so on with the rest of it, and so on with the next one;\n";
 
 /** As many tokens and characters, with nothing left to object to. */
 export function scrambled(text: string): string {
-	const wordOf = (length: number): string => WORDS[length] ?? `${WORDS.at(-1)}${wordOf(length - WORDS.length + 1)}`;
+	const longest = String(WORDS.at(-1));
+	const wordOf = (length: number): string => longest.repeat(length / longest.length) + WORDS[length % longest.length];
 	return text
 		.replace(/[a-z]+/gi, ({ length }) => wordOf(length))
 		.replace(/\d/g, (digit) => String((Number(digit) + 3) % 10))

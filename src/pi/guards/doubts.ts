@@ -32,7 +32,7 @@ const STANDS: Record<string, string | undefined> = {
 
 /** Runs the guards on a turn. A pattern raises a question, and only an answer or a generous bound ends a run. */
 export class Doubts {
-	readonly streak: CallStreak = new CallStreak();
+	readonly streak: CallStreak;
 	readonly mender: Mender;
 	readonly #cutPrompt: CutPrompt;
 	readonly #session: Session;
@@ -45,6 +45,10 @@ export class Doubts {
 	constructor(session: Session, driver: Driver) {
 		this.#session = session;
 		this.#driver = driver;
+		this.streak = new CallStreak((tool) => {
+			const { parameters } = session.pi.getAllTools().find(({ name }) => name === tool) ?? {};
+			return Object(parameters).required ?? [];
+		});
 		this.mender = new Mender(session, (line) => driver.journal.note("repair", driver.target, line));
 		this.#cutPrompt = new CutPrompt();
 	}
