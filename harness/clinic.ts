@@ -43,6 +43,8 @@ export interface Result {
 export class Machine {
 	nowMs = 1_000_000_000;
 	endpoint = "first";
+	credential = "first";
+	schemas = "first";
 	readonly seen: Seen[] = [];
 	readonly backend = new MemoryBackend();
 	readonly provider: Provider;
@@ -88,7 +90,14 @@ export class Clinic {
 		this.#machine = machine;
 		this.#models = ["a/1", ...chain];
 		this.#active = targetOf("a/1");
-		this.cures = new Cures({ store, now, endpointOf: () => [machine.endpoint, ""], save() {} });
+		this.cures = new Cures({
+			store,
+			now,
+			endpointOf: () => [machine.endpoint, ""],
+			credentialOf: () => machine.credential,
+			schemasOf: () => machine.schemas,
+			save() {},
+		});
 		const candidates = this.#models.map((name) => ({ target: targetOf(name), contextWindow: 0 }));
 		this.#world = {
 			...{ store, now, trackRecord: new TrackRecord(), pollMs: 60_000, random: seededRandom(1) },

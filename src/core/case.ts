@@ -47,6 +47,10 @@ export class Case {
 		return [...(this.#renewed ?? []), ...this.#found, ...this.#named];
 	}
 
+	get found(): readonly Change[] {
+		return this.#found;
+	}
+
 	onFailure(failure: Failure, account: string | undefined): void {
 		if (account !== this.#account) this.lookAfresh();
 		this.#account = account;

@@ -134,7 +134,7 @@ export class Episode {
 	async onAnswer(target: Target, carried?: { changes: readonly Change[]; inputTokens: number }): Promise<Cure[]> {
 		const record = this.#cases.get(nameOf(target));
 		const changes = record?.trial ?? [];
-		const news = record?.cured ? await this.#cures.keep(target, changes, record.cured) : [];
+		const news = record?.cured ? await this.#cures.keep(target, changes, record.cured, record.found) : [];
 		const isNeedless = (cure: Cure): boolean =>
 			cure.repair === SMALLER_WINDOW.name
 				? Number(carried?.inputTokens) > (cure.edit as Limit).tokens

@@ -50,8 +50,8 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 	const [catalog, waiter, alerts] = [new Catalog(ctx), new Waiter(ctx), new Alerts(session)];
 	const ledger = new LedgerStore(session.statePath("spend-v1.json") ?? memory.ledger, server);
 	const spending = new Spending(session, ledger, alerts, store);
-	const cures = openCures(session, store, catalog);
 	const [credentials, accounts] = [new Credentials(session.access), new Accounts(session)];
+	const cures = openCures(session, store, catalog, credentials);
 	const models = new Models(session, accounts, { catalog, spending, windows: new Windows(session, cures) });
 	const world = new SessionWorld(session, store, credentials, spending);
 	const selection = new Selection(session, models, accounts);

@@ -3,7 +3,7 @@ import { LONGEST_THROTTLE_MS } from "../core/failure/failure.ts";
 import { mustWaitOut, PROBE_INTERVAL_MS } from "../core/health/cooldown.ts";
 import { TICKET_LEASE_MS } from "../core/health/queue.ts";
 import { HEALTHY, type Health } from "../core/health/state.ts";
-import { type Cure, isShared, LONGEST_TERM_MS } from "../core/repair/cure.ts";
+import { type Cure, isShareable, LONGEST_TERM_MS } from "../core/repair/cure.ts";
 import { describe } from "../core/repair/repairs.ts";
 
 const VERSION = 1;
@@ -113,6 +113,12 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 		endMs: (cure) => (mayBeShared(cure) ? Number(cure.untilMs) + LONGEST_TERM_MS : 0),
 		horizonMs: () => LONGEST_TERM_MS,
 	},
+	sightings: {
+		name: "sightings",
+		fields: { sinceMs: "time", untilMs: "time" },
+		endMs: ({ untilMs }) => untilMs,
+		horizonMs: () => LONGEST_TERM_MS,
+	},
 	rejections: {
 		name: "rejections",
 		fields: { sinceMs: "time", untilMs: "time", isDiagnosed: "boolean" },
@@ -124,7 +130,7 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 /** An edit that its repair cannot read was not written by us. */
 function mayBeShared(cure: Cure): boolean {
 	try {
-		return isShared(cure) && describe(cure).description !== "";
+		return isShareable(cure) && describe(cure).description !== "";
 	} catch {
 		return false;
 	}

@@ -263,6 +263,58 @@ describe("a cure", () => {
 		expect(runs.map((requests) => requests.some(({ isProbe }) => isProbe))).toEqual(isProbed);
 	});
 
+	describe("that loses quality", () => {
+		const NAMED = "400 Unsupported parameter: 'store'";
+		const isChanged = async (machine) =>
+			(await new Clinic(machine).ask(history)).requests[0].payload.store === undefined;
+
+		test("reaches other sessions once a second session has needed it, and only on the same credential", async () => {
+			const machine = rejecting(({ payload }) => "store" in payload, NAMED);
+			expect([await isChanged(machine), await isChanged(machine), await isChanged(machine)]).toEqual([
+				false,
+				false,
+				true,
+			]);
+			machine.credential = "second";
+			expect(await isChanged(machine)).toBe(false);
+		});
+
+		test("reaches them once a retest has borne it out", async () => {
+			const machine = rejecting(({ payload }) => "store" in payload, NAMED);
+			const session = new Clinic(machine);
+			await session.ask(history);
+			machine.nowMs += 6 * MINUTE;
+			await session.ask(history);
+			expect(await isChanged(machine)).toBe(true);
+		});
+
+		test("in a tool holds only for the same schema", async () => {
+			const machine = rejecting(holdsAny(["a tool's schema"]));
+			await new Clinic(machine).ask(history);
+			expect((await new Clinic(machine).ask(history)).requests).toHaveLength(1);
+			machine.schemas = "second";
+			expect(asSent((await new Clinic(machine).ask(history)).requests[0])).toEqual(UNCHANGED);
+		});
+
+		test("and that version 0.4.0 shared lasts until it expires", async () => {
+			const machine = rejecting(() => false);
+			const [sinceMs, untilMs] = [machine.nowMs, machine.nowMs + MINUTE];
+			const old = {
+				repair: "optional-parameter",
+				edit: ["store"],
+				scope: "a/1",
+				endpoint: "first",
+				sinceMs,
+				untilMs,
+				strikes: 1,
+			};
+			await machine.backend.update((health) => ({ ...health, cures: { old } }));
+			expect(await isChanged(machine)).toBe(true);
+			machine.nowMs = untilMs;
+			expect(await isChanged(machine)).toBe(false);
+		});
+	});
+
 	test("is looked for once the fallback has failed too", async () => {
 		const machine = new Machine((request) =>
 			request.model === "b/1" ? '429 {"code":"insufficient_quota"}' : holdsAny(["an image"])(request) && MUTE,

@@ -98,6 +98,8 @@ export interface Health {
 	planWindows: Table<PlanWindow & { sinceMs: number }>;
 	/** Those that lose no content, by their id. */
 	cures: Table<Cure>;
+	/** By the same key: a cure that loses quality, whose cause only one session has met, and only once. */
+	sightings: Table<{ sinceMs: number; untilMs: number }>;
 	/** By model and endpoint: a rejection that a session took to the chain. */
 	rejections: Table<{ sinceMs: number; untilMs: number; isDiagnosed: boolean }>;
 }
@@ -112,6 +114,7 @@ export const HEALTHY: Health = {
 	tickets: {},
 	planWindows: {},
 	cures: {},
+	sightings: {},
 	rejections: {},
 };
 

@@ -22,6 +22,10 @@ export interface Cure extends Change {
 	strikes: number;
 	/** Of the rejection that it cures. */
 	sign?: string;
+	/** Present on one that loses quality and is shared: the fingerprint of the credential that it holds for. */
+	credential?: string;
+	/** The same for the schemas of the tools that it changes. */
+	schemas?: string;
 }
 
 /** What tells one rejection from another. */
@@ -44,8 +48,8 @@ export function isDue({ untilMs }: Cure, nowMs: number): boolean {
 	return untilMs !== undefined && untilMs <= nowMs;
 }
 
-/** Whether it is true of the endpoint, whoever asks it. */
-export function isShared(change: Change): boolean {
+/** Whether other sessions could use it, since it is about no one conversation. */
+export function isShareable(change: Change): boolean {
 	const repair = repairOf(change);
 	return repair !== undefined && repair.loss(change.edit) !== "content" && !repair.isPrivate?.(change.edit);
 }

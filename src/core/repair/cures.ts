@@ -2,9 +2,9 @@ import type { Failure } from "../failure/failure.ts";
 import { type Health, withRow } from "../health/state.ts";
 import type { HealthStore } from "../health/store.ts";
 import { nameOf, type Target } from "../target.ts";
-import { type Cure, idOf, isDue, isShared, LONGEST_TERM_MS, signOf, termMs } from "./cure.ts";
+import { type Cure, idOf, isDue, isShareable, LONGEST_TERM_MS, signOf, termMs } from "./cure.ts";
 import type { Change } from "./repair.ts";
-import { repairOf } from "./repairs.ts";
+import { lossOf, repairOf } from "./repairs.ts";
 
 /** Cures that fall due together are all renewed if one is still needed, so their next terms differ by this share. */
 const STAGGER = 0.25;
@@ -17,6 +17,10 @@ export interface CureHost {
 	now(): number;
 	/** Fingerprints of the address and protocol, and of the model's listed limits. */
 	endpointOf(target: Target): [address: string, limits: string];
+	/** The fingerprint of the credential that the latest request to the target carried, if it is a lasting one. */
+	credentialOf(target: Target): string | undefined;
+	/** The fingerprint of these tools' schemas. */
+	schemasOf(tools: readonly string[]): string;
 	/** Keeps it with the session. */
 	save(cure: Cure): void;
 }
@@ -31,27 +35,36 @@ export class Cures {
 		for (const cure of saved) this.#own.set(idOf(cure), cure);
 	}
 
-	/** Those in force, and those that are due. */
+	/** Those in force, and those that are due, whatever they are for. */
 	all(): Cure[] {
-		const shared = Object.entries(this.#host.store.latest.cures);
-		const newer = shared.filter(([id, { sinceMs }]) => sinceMs > (this.#own.get(id)?.sinceMs ?? -1));
-		return [...new Map<string, Cure>([...this.#own, ...newer]).values()].filter(({ strikes }) => strikes > 0);
+		return this.#withOwn(Object.values(this.#host.store.latest.cures));
 	}
 
 	of(target: Target): Cure[] {
-		return this.all().filter(
+		const shared = Object.values(this.#host.store.latest.cures).filter((cure) => this.#binds(cure, target));
+		return this.#withOwn(shared).filter(
 			({ scope, endpoint = "" }) =>
 				[target.provider, nameOf(target)].includes(scope) &&
 				this.#host.endpointOf(target).join("").startsWith(endpoint),
 		);
 	}
 
+	/** Whether it costs this session quality on another session's word. */
+	isBorrowed(cure: Cure): boolean {
+		return lossOf([cure]) === "quality" && !this.#own.has(idOf(cure));
+	}
+
 	inForce(target: Target): Cure[] {
 		return this.of(target).filter((cure) => !isDue(cure, this.#host.now()));
 	}
 
-	/** Starts a term for each. Returns those that are news, and not merely needed again. */
-	async keep(target: Target, changes: readonly Change[], cured: Failure): Promise<Cure[]> {
+	/** Starts a term for each. Returns those that are news. `diagnosed` are the changes that a diagnosis has found. */
+	async keep(
+		target: Target,
+		changes: readonly Change[],
+		cured: Failure,
+		diagnosed: readonly Change[] = [],
+	): Promise<Cure[]> {
 		const [address, limits] = this.#host.endpointOf(target);
 		const [known, sinceMs] = [this.of(target), this.#host.now()];
 		const news: Cure[] = [];
@@ -72,7 +85,8 @@ export class Cures {
 			const untilMs = Number.isFinite(lastsMs) ? sinceMs + stretchedMs : undefined;
 			const cure = { ...placed, sinceMs, untilMs, strikes, sign: signOf(cured) };
 			if (!earlier) news.push(cure);
-			await this.#write(cure);
+			const isProven = strikes > 1 || diagnosed.some((change) => change.edit === edit);
+			await this.#write(await this.#withReach(cure, target, isProven));
 		}
 		return news;
 	}
@@ -113,9 +127,48 @@ export class Cures {
 		return `${nameOf(target)}#${this.#host.endpointOf(target).join("")}`;
 	}
 
+	#withOwn(shared: Cure[]): Cure[] {
+		const newer = shared.filter((cure) => cure.sinceMs > (this.#own.get(idOf(cure))?.sinceMs ?? -1));
+		const byId = new Map([...this.#own, ...newer.map((cure) => [idOf(cure), cure] as const)]);
+		return [...byId.values()].filter(({ strikes }) => strikes > 0);
+	}
+
+	#binds(shared: Cure, target: Target): boolean {
+		if (lossOf([shared]) === "none") return true;
+		// Version 0.4.0 shared these with no credential.
+		if (!shared.credential) return !isDue(shared, this.#host.now());
+		return shared.credential === this.#host.credentialOf(target) && shared.schemas === this.#schemasIn(shared);
+	}
+
+	#schemasIn(change: Change): string | undefined {
+		const tools = repairOf(change)?.toolsIn?.(change.edit);
+		return tools && this.#host.schemasOf(tools);
+	}
+
+	/** A cure that loses quality reaches other sessions once its cause has shown twice, and only on the same credential. */
+	async #withReach(cure: Cure, target: Target, isProven: boolean): Promise<Cure> {
+		const { store } = this.#host;
+		const credential = this.#host.credentialOf(target);
+		if (!credential || !isShareable(cure) || lossOf([cure]) === "none") return cure;
+		const shared = { ...cure, credential, schemas: this.#schemasIn(cure) };
+		const key = rowKeyOf(shared);
+		const isSecondSession = key in (await store.snapshot()).sightings && !this.#own.has(idOf(cure));
+		if (isProven || isSecondSession) return shared;
+		const sighting = { sinceMs: cure.sinceMs, untilMs: cure.sinceMs + REJECTION_MEMORY_MS };
+		await store.report((health) => withRow(health, "sightings", key, sighting));
+		return cure;
+	}
+
 	async #write(cure: Cure): Promise<void> {
+		const { store } = this.#host;
 		this.#own.set(idOf(cure), cure);
 		this.#host.save(cure);
-		if (isShared(cure)) await this.#host.store.report((health) => withRow(health, "cures", idOf(cure), cure));
+		const isEndOfShared = isDue(cure, this.#host.now()) && rowKeyOf(cure) in store.latest.cures;
+		const isForAll = isShareable(cure) && (lossOf([cure]) === "none" || cure.credential || isEndOfShared);
+		if (isForAll) await store.report((health) => withRow(health, "cures", rowKeyOf(cure), cure));
 	}
+}
+
+function rowKeyOf(cure: Cure): string {
+	return [idOf(cure), cure.credential, cure.schemas].filter(Boolean).join("#");
 }

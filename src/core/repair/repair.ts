@@ -77,6 +77,8 @@ export interface Repair<Edit = unknown> {
 	loss(edit: Edit): Loss;
 	/** Whether the edit is about one conversation or one account. One that loses content always is. */
 	isPrivate?(edit: Edit): boolean;
+	/** The tools whose schemas the edit is about. */
+	toolsIn?(edit: Edit): string[];
 	/** Whether the error names this cause. */
 	evidence?(rejection: Rejection): boolean;
 	/** The smallest edit, if the request holds the offending thing. `tried` was not enough, and is replaced. */

@@ -102,6 +102,7 @@ export const TOOL_SCHEMA: Repair<Record<string, Fate>> = {
 	name: "tool-schema",
 	scope: "model",
 	loss: (fates) => (Object.values(fates).includes("omitted") ? "content" : "quality"),
+	toolsIn: (fates) => Object.keys(fates),
 	evidence: ({ words }) => NAMED.test(words) && !/tool (?:calls?|use|result)\b/.test(words),
 	propose(rejection, tried = {}) {
 		const tool = namedTool(rejection);

@@ -19,6 +19,8 @@ export class Credentials {
 	/** By owner, for as long as requests are answered. */
 	readonly #identities = new Map<string, Promise<string | undefined>>();
 
+	readonly #latestIdentities = new Map<string, string | undefined>();
+
 	constructor(access: Access) {
 		this.#access = access;
 		this.#registry = access.registry;
@@ -43,12 +45,18 @@ export class Credentials {
 	}
 
 	/** A limit outlives a key that a command changes by itself. */
-	identityOf(target: Target): Promise<string | undefined> {
+	async identityOf(target: Target): Promise<string | undefined> {
 		const owner = holderOf(this.#access, target);
 		const identity =
 			this.#identities.get(owner) ?? (this.#isCommand(owner) ? Promise.resolve(undefined) : this.fingerprintOf(target));
 		this.#identities.set(owner, identity);
+		this.#latestIdentities.set(owner, await identity);
 		return identity;
+	}
+
+	/** What `identityOf` last gave, which it does before each request. */
+	latestIdentityOf(target: Target): string | undefined {
+		return this.#latestIdentities.get(holderOf(this.#access, target));
 	}
 
 	/** What must not be shown of an attempt that no wrapper saw. */

@@ -8,9 +8,10 @@ const MAX_DETAIL_CHARS = 8192;
 
 /** All that is known of one attempt: what it carried, and what came back beside pi's reply. */
 export class Evidence {
-	/** The conversation before any cure and after them, and the body. */
+	/** The conversation and the body, before any cure and after them. */
 	history: readonly Message[] = [];
 	sentHistory: readonly Message[] = [];
+	givenPayload: Payload = {};
 	payload: Payload = {};
 	/** The fields of the body that another extension has added or changed. */
 	foreign: string[] = [];

@@ -82,6 +82,7 @@ function watched(attempt: Attempt, { model, options }: Call, closer: Closer): Si
 				evidence.foreign = Object.entries(settingsOf(given)).flatMap(([field, json]) =>
 					json === before[field] ? [] : field,
 				);
+				evidence.givenPayload = given;
 				evidence.payload = editedPayload(changes, given, { effort: evidence.effort, size }, evidence.foreign);
 			}
 			await attempt.depart();

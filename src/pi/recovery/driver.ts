@@ -8,11 +8,12 @@ import type { Message } from "../../core/message.ts";
 import type { Candidate } from "../../core/policy/candidates.ts";
 import type { Cures } from "../../core/repair/cures.ts";
 import type { Change } from "../../core/repair/repair.ts";
-import { describe } from "../../core/repair/repairs.ts";
+import { describe, wouldChange } from "../../core/repair/repairs.ts";
 import type { Send, Stop, Switch, Wait } from "../../core/step.ts";
-import { isOurChoice, keyOf, type Target, targetOf } from "../../core/target.ts";
+import { isOurChoice, keyOf, nameOf, type Target, targetOf } from "../../core/target.ts";
 import { type World, withCooldowns } from "../../core/world.ts";
 import type { Alerts } from "../../report/alerts.ts";
+import { dataOf } from "../../report/entries.ts";
 import { type Closing, Journal } from "../../report/journal.ts";
 import type { Accounts } from "../accounts/accounts.ts";
 import type { Credentials } from "../accounts/credentials.ts";
@@ -152,6 +153,7 @@ export class Driver {
 		const planWindow = this.#parts.session.settings.accounts[target.provider] || isMetered ? window : undefined;
 		const budget = affordableGapMs(evidence.headers, reply.usage, endedAtMs);
 		await this.attempts.recordReply({ target, sentAtMs, endedAtMs, affordableGapMs: budget, planWindow, isNoProgress });
+		this.#announceBorrowed(attempt);
 		// A summary has no tools and no images, so its answer clears no cure.
 		const carried = this.#asker.kind === "turn" ? { changes, inputTokens: input + cacheRead + cacheWrite } : undefined;
 		this.journal.announceCures(target, (await this.#episode.onAnswer(target, carried)).map(describe));
@@ -192,6 +194,19 @@ export class Driver {
 		this.journal.close(outcome);
 		this.#startOver();
 		await this.attempts.close();
+	}
+
+	/** A session that loses quality to another session's repair says so once. */
+	#announceBorrowed({ target, evidence, size }: Attempt): void {
+		const { cures, session } = this.#parts;
+		for (const cure of cures.inForce(target).filter((one) => cures.isBorrowed(one))) {
+			const line = `Repaired for ${nameOf(target)}, as other sessions found necessary: ${describe(cure).description}.`;
+			const isSaid = session.ctx.sessionManager
+				.getEntries()
+				.some((entry) => dataOf(entry, "resilience.note")?.line === line);
+			const request = { ...evidence, provider: target.provider, payload: evidence.givenPayload, size: size() };
+			if (!isSaid && wouldChange(cure, request)) this.journal.note("repair", target, line, ["/retry retest drops it."]);
+		}
 	}
 
 	#startOver(): void {

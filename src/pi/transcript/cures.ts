@@ -10,12 +10,13 @@ import { SMALLER_WINDOW } from "../../core/repair/window.ts";
 import type { Limit } from "../../core/size/limit.ts";
 import { nameOf, type Target } from "../../core/target.ts";
 import { dataOf, sinceRetest } from "../../report/entries.ts";
+import type { Credentials } from "../accounts/credentials.ts";
 import type { Catalog } from "../models/catalog.ts";
 import type { Session } from "../session.ts";
 
 type Preparation = Pick<SessionBeforeCompactEvent["preparation"], "messagesToSummarize" | "turnPrefixMessages">;
 
-export function openCures({ ctx, pi }: Session, store: HealthStore, catalog: Catalog): Cures {
+export function openCures({ ctx, pi }: Session, store: HealthStore, catalog: Catalog, credentials: Credentials): Cures {
 	function endpointOf(target: Target): [string, string] {
 		const { baseUrl, api, contextWindow, maxTokens } = catalog.find(nameOf(target)) ?? {};
 		return [fingerprint(`${baseUrl} ${api}`), fingerprint(`${contextWindow} ${maxTokens}`)];
@@ -25,8 +26,19 @@ export function openCures({ ctx, pi }: Session, store: HealthStore, catalog: Cat
 		if (repair !== SMALLER_WINDOW.name) pi.appendEntry("resilience.repair", { version: 1, ...cure });
 		else pi.appendEntry("resilience.limit", { version: 1, model: scope, ...(edit as Limit), ...term });
 	}
+	function schemasOf(names: readonly string[]): string {
+		const tools = pi.getAllTools();
+		return fingerprint(JSON.stringify(names.map((wanted) => tools.find(({ name }) => name === wanted)?.parameters)));
+	}
 	return new Cures(
-		{ store, now: Date.now, endpointOf, save },
+		{
+			store,
+			now: Date.now,
+			endpointOf,
+			schemasOf,
+			credentialOf: (target) => credentials.latestIdentityOf(target),
+			save,
+		},
 		sinceRetest(ctx.sessionManager.getEntries()).flatMap(cureIn),
 	);
 }
@@ -48,6 +60,8 @@ function cureIn(entry: SessionEntry): Cure[] {
 			scope,
 			endpoint,
 			sign,
+			credential: "credential" in stored ? stored.credential : undefined,
+			schemas: "schemas" in stored ? stored.schemas : undefined,
 			strikes,
 			sinceMs,
 			untilMs: Number.isFinite(endMs) ? endMs : undefined,
