@@ -21,7 +21,6 @@ import { TrackRecord } from "../src/core/policy/track-record.ts";
 import { healthOn } from "../src/store/health-server.ts";
 import { SharedBackend } from "../src/store/shared.ts";
 import { Server } from "../src/store/valkey.ts";
-import { endings } from "./endings.ts";
 import { interleaved, median, ms, type TargetRow } from "./figures.ts";
 import { inSandbox, WITH_CHAIN } from "./setups.ts";
 
@@ -202,17 +201,4 @@ async function sessions(): Promise<TargetRow[]> {
 	];
 }
 
-async function openEndings(): Promise<TargetRow[]> {
-	const { texts, alarms, caughtShare } = endings();
-	return [
-		[
-			"Whole texts that look cut off",
-			"1 in 1,000",
-			`${alarms.length} of ${texts.toLocaleString("en")}`,
-			alarms.length <= texts / 1000,
-		],
-		["The same, cut at a random word", "45%", `${Math.round(100 * caughtShare)}%`, caughtShare >= 0.45],
-	];
-}
-
-export const SCALE: (() => Promise<TargetRow[]>)[] = [valkey, report, fitting, sessions, openEndings, guardsOnRealText];
+export const SCALE: (() => Promise<TargetRow[]>)[] = [valkey, report, fitting, sessions, guardsOnRealText];

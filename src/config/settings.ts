@@ -40,7 +40,7 @@ export interface Settings {
 	stall: { timeoutMs: number; firstTokenMs: number; toolTimeoutMs: number };
 	pace: PaceSettings;
 	repair: { enabled: boolean };
-	guards: Record<GuardName | "cutPrompt", boolean>;
+	guards: Record<GuardName | "cutPrompt" | "openEnding", boolean>;
 	accounts: Record<string, Record<string, Account>>;
 	alert: { command: string };
 	store: { url: string };

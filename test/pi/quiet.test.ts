@@ -1,7 +1,8 @@
 // Faults that come with status 200.
 import { expect, test } from "vitest";
 import { DONE, done, noCredit, overload, shell } from "../../harness/replies.ts";
-import { chain, expectDone, occurrences, open, resultsIn, said } from "../support.ts";
+import { until } from "../../harness/until.ts";
+import { chain, expectDone, held, occurrences, open, resultsIn, said } from "../support.ts";
 
 const misnamed = (command) => ({ call: { name: "functions.bash", input: { command } } });
 const GATE = `export default (pi) => pi.on("tool_call", ({ toolName, input }) =>
@@ -33,20 +34,47 @@ test("with repairs off, a spoiled call goes back to the model", async () => {
 const OPEN = { text: "Here it is:" };
 
 test.each([
-	["is whole", [done], DONE, 2],
-	["comes after a blip", [overload, done], DONE, 3],
-	["looks the same", [{ text: "Here:" }], OPEN.text, 2],
+	["goes on", [done], `${OPEN.text}\n${DONE}`, 2],
+	["calls a tool", [shell("true"), done], DONE, 3],
+	["ends in a colon too", [{ text: "And so:" }], `${OPEN.text}\nAnd so:`, 2],
+	["repeats it", [OPEN], OPEN.text, 2],
 	["is empty", [{}], OPEN.text, 2],
-	["keeps failing", [overload], OPEN.text, 3],
+	["fails", [overload], OPEN.text, 2],
 	["meets a spent quota", [noCredit], OPEN.text, 2],
 ])(
-	"a reply that looks cut off is asked for again as it was, and the second %s",
+	"a reply that ends in a colon is kept, and continued once by one that %s",
 	async (_name, later, answer, requests) => {
 		const pi = await open({ models: { prime: [OPEN, ...later], spare: done }, resilience: chain("spare") });
-		const { code, stdout, stderr } = await pi.print();
+		const { code, stdout } = await pi.print();
 		expect([code, stdout, pi.asked]).toEqual([0, `${answer}\n`, Array(requests).fill("prime")]);
-		expect(occurrences(stderr, "check that it is whole")).toBe(answer === DONE ? 0 : 1);
-		expect(pi.requests.at(-1).text).toBe(pi.requests[0].text);
+		expect(said(pi.requests[1]).slice(1)).toEqual([
+			`assistant: ${OPEN.text}`,
+			expect.stringContaining("reply with nothing"),
+		]);
+	},
+);
+
+test("a continuation that adds nothing leaves the conversation as pi alone has it", async () => {
+	const pi = await open({ models: { prime: [OPEN, overload, done] } });
+	const rpc = pi.rpc();
+	await rpc.run();
+	expect((await rpc.send("get_last_assistant_text")).data.text).toBe(OPEN.text);
+	await rpc.run("More.");
+	expect(said(pi.requests[2])).toEqual(["user: Go.", `assistant: ${OPEN.text}`, "user: More."]);
+});
+
+test.each(["steer", "followUp"])(
+	"a reply that ends in a colon is not continued ahead of a queued %s",
+	async (streamingBehavior) => {
+		const { reply, release } = held(OPEN);
+		const pi = await open({ models: { prime: [reply, done] } });
+		const rpc = pi.rpc();
+		await rpc.start();
+		await until(() => pi.requests.length > 0);
+		await rpc.send("prompt", { message: "More.", streamingBehavior });
+		release();
+		await rpc.settled();
+		expect(pi.requests.slice(1).map(said)).toEqual([["user: Go.", `assistant: ${OPEN.text}`, "user: More."]]);
 	},
 );
 

@@ -3,8 +3,8 @@ import { describe, expect, test } from "vitest";
 import { DEFAULT_SETTINGS } from "../../src/config/settings.ts";
 import { CallStreak } from "../../src/core/guard/call-streak.ts";
 import { adviceForBrokenCall, GUARDS, inspect } from "../../src/core/guard/guards.ts";
+import { hasOpenEnding } from "../../src/core/guard/open-ending.ts";
 import { RepetitionWatch } from "../../src/core/guard/repetition.ts";
-import { CONTINUE_NUDGE } from "../../src/core/guard/shortfall.ts";
 import { textOf } from "../../src/core/message.ts";
 import { call, holds, reply, text, user } from "./support.ts";
 
@@ -138,16 +138,6 @@ const CASES = {
 			{ reply: { ...reply(call("c")), stopReason: "aborted" }, sameCalls: 101 },
 		],
 	],
-	openEnding: [
-		"open-ending",
-		["Now the second step:"],
-		[
-			"Done.",
-			{ prompt: "Say: Dear Sir,", said: "Dear Sir," },
-			{ prompt: CONTINUE_NUDGE, said: "npm test\n```\nThat is all." },
-			{ reply: reply(text("Next:"), call("c")) },
-		],
-	],
 };
 
 describe.each(Object.keys(GUARDS))("%s", (name) => {
@@ -161,8 +151,7 @@ describe.each(Object.keys(GUARDS))("%s", (name) => {
 	});
 
 	test("spares each near miss", () => {
-		const guards = { ...DEFAULT_SETTINGS.guards, openEnding: name === "openEnding" };
-		expect(nearMisses.filter((sample) => ![undefined, "output-limit"].includes(ruleFor(sample, guards)))).toEqual([]);
+		expect(nearMisses.filter((sample) => ![undefined, "output-limit"].includes(ruleFor(sample)))).toEqual([]);
 	});
 });
 
@@ -277,4 +266,15 @@ describe("a streak of calls", () => {
 			expect(after([{ command: "pwd" }, {}], streak).resumesLoop).toBe(false);
 		}
 	});
+});
+
+test.each([
+	[reply(text("Now the second step:\n")), true],
+	[reply(text("接下来：")), true],
+	[reply(text("Best regards,\nAnna")), false],
+	[reply(text("Run this:\n```sh\nnpm test")), false],
+	[reply(text("Next:"), call("c")), false],
+	[reply(text("Dear Sir:")), false],
+])("%j has an open ending: %s", (given, expected) => {
+	expect(hasOpenEnding(given, () => [user("Say this. Dear Sir:")])).toBe(expected);
 });

@@ -2,9 +2,8 @@ import type { Failure } from "../failure/failure.ts";
 import { blocksOf, callsOf, type Message, textOf } from "../message.ts";
 import type { CallStreak } from "./call-streak.ts";
 import { isLimitNotice, isStandIn, toolCalledInText } from "./false-finish.ts";
-import { hasOpenEnding } from "./open-ending.ts";
 import { endsInRepetition } from "./repetition.ts";
-import { CUT_OFF, emptyReply, shortfallOf } from "./shortfall.ts";
+import { emptyReply, shortfallOf } from "./shortfall.ts";
 
 export const SAME_CALLS_LIMIT = 10;
 /** Calls that succeed may be polling, so only this many end a run. */
@@ -25,14 +24,6 @@ export interface Inspection {
 
 /** A failure, or a reply that reads like an error. Only a control request can show that it is one. */
 export type Objection = Failure | { errorMessage: string };
-
-/** It is no failure of the model's, so it is asked about once and counts against nothing. */
-export const OPEN_ENDING: Failure = {
-	class: "false_finish",
-	rule: "open-ending",
-	reason: "it looks cut off",
-	mayBeMeant: true,
-};
 
 export const REPETITION: Failure = {
 	class: "loop",
@@ -71,13 +62,6 @@ export const GUARDS = {
 			nudge: `You wrote a call to ${tool} as text, so it did not run. If it should run, make it as a real tool call. If the text was your answer, give it again unchanged.`,
 			mayBeMeant: true,
 		};
-	},
-	openEnding({ reply, text, history }) {
-		if (!endsRun(reply) || !hasOpenEnding(text)) return undefined;
-		// The rest of a reply has no shape of its own, and a text that was given may be meant as it is.
-		const messages = history();
-		const last = messages.findLast(({ role }) => role !== "system" && role !== "assistant");
-		return (last && textOf(last).startsWith(CUT_OFF)) || wasGiven(text, messages) ? undefined : OPEN_ENDING;
 	},
 	repetition({ reply }) {
 		if (reply.stopReason !== "length") return undefined;
@@ -132,11 +116,11 @@ export function adviceForBrokenCall({ cutCalls }: Pick<CallStreak, "cutCalls">):
 	return cutCalls >= CUT_CALLS_LIMIT ? IN_PARTS : undefined;
 }
 
-function endsRun(reply: Message): boolean {
+export function endsRun(reply: Message): boolean {
 	return reply.stopReason === "stop" && callsOf(reply).length === 0;
 }
 
 /** Whether the model may be quoting the user or a tool. */
-function wasGiven(text: string, history: readonly Message[]): boolean {
+export function wasGiven(text: string, history: readonly Message[]): boolean {
 	return history.some((message) => message.role !== "assistant" && textOf(message).includes(text));
 }

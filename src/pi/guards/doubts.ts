@@ -7,7 +7,6 @@ import {
 	adviceForBrokenCall,
 	inspect,
 	type Objection,
-	OPEN_ENDING,
 	SAME_CALLS_LIMIT,
 	WORD_ON_REPEATS,
 } from "../../core/guard/guards.ts";
@@ -23,12 +22,6 @@ import { Mender } from "./mender.ts";
 
 /** No tokenizer packs a repeated row tighter than this. */
 const MAX_CHARS_PER_TOKEN = 32;
-
-/** By the rule that had set the reply aside. */
-const STANDS: Record<string, string | undefined> = {
-	"call-as-text": "The model insists on a tool call as text, so that is taken for its answer.",
-	"open-ending": "The reply looks cut off, and asking again gave no better one; check that it is whole.",
-};
 
 /** Runs the guards on a turn. A pattern raises a question, and only an answer or a generous bound ends a run. */
 export class Doubts {
@@ -57,11 +50,6 @@ export class Doubts {
 	reset(): void {
 		this.#setAside = undefined;
 		this.#wasTextCut = false;
-	}
-
-	/** The reply that looked cut off, while it is being asked for again. */
-	get secondLook(): AssistantMessage | undefined {
-		return this.#setAside?.failure === OPEN_ENDING ? this.#setAside.reply : undefined;
 	}
 
 	/** For a model that has been asked about a loop: as much as its output limit can hold. */
@@ -103,7 +91,6 @@ export class Doubts {
 		const objection = inspect({ reply, text, streak, tools: () => pi.getActiveTools(), history }, settings.guards);
 		if (!objection && attempt.hasRepeated && reply.stopReason === "toolUse")
 			note("A call repeats itself, but the model meant that, so it runs.");
-		if (this.secondLook) return objection;
 		if (objection && "class" in objection && objection.mayBeMeant)
 			this.#setAside = { reply: { ...reply }, failure: objection };
 		if (!objection || "class" in objection || (await this.#isNoticeForAll(attempt))) return objection;
@@ -127,7 +114,9 @@ export class Doubts {
 		const aside = this.#setAside;
 		if (!aside) return undefined;
 		const line =
-			STANDS[aside.failure.rule] ?? "The model said nothing after its last tool call; check that the work is done.";
+			aside.failure.class === "false_finish"
+				? "The model insists on a tool call as text, so that is taken for its answer."
+				: "The model said nothing after its last tool call; check that the work is done.";
 		this.#driver.journal.note("doubt", this.#driver.target, line);
 		return aside.reply;
 	}

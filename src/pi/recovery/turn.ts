@@ -8,11 +8,13 @@ import type {
 	SessionCompactFailedEvent,
 	TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import { OPEN_ENDING } from "../../core/guard/guards.ts";
+import { FINISH_NUDGE, hasOpenEnding } from "../../core/guard/open-ending.ts";
 import { CONTINUE_NUDGE } from "../../core/guard/shortfall.ts";
 import type { Incident } from "../../core/incident.ts";
+import { callsOf, textOf } from "../../core/message.ts";
 import type { Retry, Switch } from "../../core/step.ts";
 import type { Target } from "../../core/target.ts";
+import { NUDGE_MESSAGE } from "../../report/entries.ts";
 import { type Countdown, countdown } from "../../report/phrases.ts";
 import type { Ended } from "../attempt/attempt.ts";
 import { Doubts } from "../guards/doubts.ts";
@@ -50,11 +52,17 @@ type Way = "turn" | "settle";
 
 type MakeRoom = (signal: AbortSignal | undefined) => Promise<SessionBoundaryDraft[]>;
 
+const CONTINUATION_PATIENCE_MS = 30_000;
+
 type State =
 	| { kind: "idle" }
 	/** From `message_end` to `turn_end`, and from there to the next turn. */
 	| { kind: "decided"; way: Way; leftovers: Leftovers; makeRoom?: MakeRoom }
 	| { kind: "continuing"; way: Way }
+	/** A finished reply is to be continued, unless something is queued. */
+	| { kind: "open"; reply: AssistantMessage }
+	/** The continuation added nothing, so it leaves the context with its nudge. */
+	| { kind: "retracted" }
 	/** pi may compact and ask again. If the run comes to its end first, that did not help. */
 	| { kind: "with_pi"; incident: Incident; message: AssistantMessage; isUnproved?: boolean; entryId?: string };
 
@@ -70,6 +78,8 @@ export class Turn {
 	readonly #boundaries: Boundaries;
 	/** The parts of the reply so far, where only the last is read. */
 	#carried = "";
+	/** The finished reply that the request under way continues. */
+	#continued: AssistantMessage | undefined;
 	#state: State = { kind: "idle" };
 	readonly #doubts: Doubts;
 	readonly #handOver: HandOver;
@@ -134,19 +144,26 @@ export class Turn {
 	async beforeRequest(messages: Messages): Promise<ContextEventResult> {
 		const { ctx, modelName } = this.#session;
 		this.#session.lookAgain();
-		const step = await this.driver.advance("send", ctx.signal);
 		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.mend(messages)));
+		if (!endsInNudge(history)) this.#continued = undefined;
+		const patience = this.#continued && AbortSignal.timeout(CONTINUATION_PATIENCE_MS);
+		const step = await this.driver.advance(
+			"send",
+			patience && ctx.signal ? AbortSignal.any([ctx.signal, patience]) : ctx.signal,
+		);
 		const isLastRead = ctx.mode === "print" || this.#session.subagentName !== undefined;
 		this.#carried = isLastRead && endsInNudge(history) ? partsIn(history) : "";
 		const target = this.#parts.accounts.targetFor(modelName);
 		this.#selection.showStatus();
 		const attempt = this.driver.begin(ctx.signal, {
 			target,
+			...(patience && { watch: { ...this.#session.watch(), timeoutMs: CONTINUATION_PATIENCE_MS } }),
 			isOurIdea: endsInNudge(history),
 			repeatedArgumentChars: this.#doubts.repeatedArgumentChars,
 		});
 		this.outgoing.claim(attempt);
 		if (step?.action === "stop") attempt.interrupt({ kind: "stop", step });
+		else if (patience?.aborted) attempt.interrupt({ kind: "enough" });
 		else if (step && this.#session.modelName !== modelName) attempt.interrupt({ kind: "reroute" });
 		else if (step && this.room.isOutgrown()) attempt.interrupt({ kind: "failure", failure: OUTGROWN });
 		return { messages: history };
@@ -160,17 +177,19 @@ export class Turn {
 		if (message.role !== "assistant") return undefined;
 
 		const charged = await this.#parts.sender.end(this.outgoing.finish(message), message, true);
-		const [first, mended] = [this.#doubts.secondLook, this.#doubts.mender.mended(message)];
+		const mended = this.#doubts.mender.mended(message);
 		const objection = await this.#doubts.onReply(mended ?? message, charged.attempt);
 		const ended = { ...charged, objection };
 		const { interruption } = ended.attempt;
 		this.#selection.showStatus();
-		if (message.stopReason === "aborted" || ctx.signal?.aborted)
-			return first && { ...first, usage: message.usage, stopReason: "aborted" };
-		if (interruption?.kind === "reroute" || (objection === OPEN_ENDING && !first)) {
+		const continued = this.#continued;
+		if (interruption?.kind !== "reroute") this.#continued = undefined;
+		if (message.stopReason === "aborted" || ctx.signal?.aborted) return undefined;
+		if (interruption?.kind === "reroute") {
 			this.driver.attempts.release();
 			return this.#askAgain(message, {});
 		}
+		if (continued && !addsTo(continued, ended)) return this.#retract(continued, ended);
 		if (interruption?.kind === "stop") return this.#ending.giveUp(message, interruption.step);
 		const isLeftAlone =
 			objection &&
@@ -178,10 +197,29 @@ export class Turn {
 			!objection.limit &&
 			this.#parts.world.limits().maxRetries[objection.class] === 0;
 		const hasFailed = interruption || message.stopReason === "error" || (objection && !isLeftAlone);
-		if (first && (hasFailed || objection) && !(await this.#isBlip(ended))) return this.#ending.giveWay(message);
-		if (first && !hasFailed)
-			this.driver.journal.note("doubt", ended.attempt.target, "A reply looked cut off, so it was asked for again.");
-		return hasFailed ? this.#onFailure(ended) : ((await this.#onAnswer(ended)) ?? mended);
+		if (hasFailed) return this.#onFailure(ended);
+		const answer = (await this.#onAnswer(ended)) ?? mended;
+		return continued || ended.attempt.isOurIdea ? answer : this.#continueIfOpen(ended, answer);
+	}
+
+	#continueIfOpen({ reply, attempt }: Ended, answer: AssistantMessage | undefined): AssistantMessage | undefined {
+		const { ctx, settings, subagentName } = this.#session;
+		const history = (): Messages => ctx.sessionManager.buildSessionProjection().messages;
+		// Only the wrapper can end a continuation that stalls, and leave the run going.
+		if (!settings.guards.openEnding || !attempt.call || !hasOpenEnding(reply, history)) return answer;
+		this.#enter({ kind: "open", reply: { ...reply } });
+		return subagentName === undefined ? answer : placeholder(reply, reply.content);
+	}
+
+	async #retract(continued: AssistantMessage, ended: Ended): Promise<AssistantMessage> {
+		const { reply, attempt } = ended;
+		const isError = reply.stopReason === "error" && !attempt.interruption;
+		if (isError) await this.driver.attempts.leaveToPi(await this.driver.read(ended), true);
+		this.driver.attempts.release();
+		this.#startOver();
+		if (this.#session.subagentName === undefined) this.#enter({ kind: "retracted" });
+		const content = this.#session.ctx.mode === "tui" ? [] : continued.content.filter(({ type }) => type === "text");
+		return { ...placeholder(reply, content), stopReason: "stop" };
 	}
 
 	/** pi 0.87 does not say whether the run was aborted. */
@@ -226,13 +264,6 @@ export class Turn {
 	async startAfresh(): Promise<void> {
 		await this.driver.attempts.override({ kind: "afresh", target: this.driver.target });
 		this.#parts.waiter.wake();
-	}
-
-	/** A reply that may be whole is in hand, so nothing more is worth a wait or a switch. */
-	async #isBlip(ended: Ended): Promise<boolean> {
-		if (ended.objection || ended.attempt.interruption) return false;
-		const { target, failure } = await this.driver.read(ended);
-		return failure.class === "transient" && !failure.waitMs && this.driver.attempts.timesMet(target, "transient") === 0;
 	}
 
 	async #onAnswer(ended: Ended): Promise<AssistantMessage | undefined> {
@@ -331,6 +362,23 @@ export class Turn {
 	async #onTurnEnd(event: TurnEndEvent): Promise<BoundaryResult> {
 		const { ctx } = this.#session;
 		const state = this.#state;
+		if (state.kind === "open" && event.context.pendingMessages.length === 0 && !ctx.signal?.aborted) {
+			this.#continued = state.reply;
+			const nudge = {
+				type: "custom_message",
+				customType: NUDGE_MESSAGE,
+				content: FINISH_NUDGE,
+				display: false,
+			} as const;
+			return { entries: [...event.entries, nudge], continue: true };
+		}
+		if (state.kind === "retracted") {
+			const nudge = event.context.contextEntries.findLast(({ messages }) => endsInNudge(messages));
+			const ids = [event.messageEntryId, nudge?.sourceEntry.id ?? []].flat();
+			return {
+				entries: [...event.entries, ...ids.flatMap((id) => editsFor(id, {})), ...this.#resumer.omissions(event)],
+			};
+		}
 		if (state.kind === "with_pi") this.#state = { ...state, entryId: event.messageEntryId };
 		if (state.kind !== "decided") {
 			const goesOn = state.kind === "idle" && event.outcome === "completed" && !ctx.signal?.aborted;
@@ -386,4 +434,11 @@ export class Turn {
 		this.#selection.adoptActiveModel();
 		await this.startAfresh();
 	}
+}
+
+/** Whether a continuation is whole, and does or says something new. */
+function addsTo(continued: AssistantMessage, { reply, objection, attempt }: Ended): boolean {
+	const isTruncated = objection && "class" in objection && objection.class === "truncated";
+	if (attempt.interruption || reply.stopReason === "error" || (objection && !isTruncated)) return false;
+	return callsOf(reply).length > 0 || !textOf(continued).includes(textOf(reply).trim());
 }

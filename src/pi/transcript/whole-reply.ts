@@ -2,8 +2,9 @@
 // in the history, to which signed thinking may be bound, and the copy is taken off again for each request.
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ContextEvent } from "@earendil-works/pi-coding-agent";
+import { FINISH_NUDGE } from "../../core/guard/open-ending.ts";
 import { CUT_OFF } from "../../core/guard/shortfall.ts";
-import { callsOf, textOf } from "../../core/message.ts";
+import { callsOf, type Message, textOf } from "../../core/message.ts";
 import { NUDGE_MESSAGE } from "../../report/entries.ts";
 
 type Messages = ContextEvent["messages"];
@@ -18,13 +19,15 @@ export function partsIn(history: Messages): string {
 	const spoken = history.filter(({ role }) => role !== "system");
 	let carried = "";
 	for (let at = spoken.length - 1; asksToGoOn(spoken[at]) && spoken[at - 1]?.role === "assistant"; at -= 2) {
-		carried = textOf(spoken[at - 1] as AssistantMessage) + carried;
+		const gap = textOf(spoken[at] as Message) === FINISH_NUDGE ? "\n" : "";
+		carried = textOf(spoken[at - 1] as AssistantMessage) + gap + carried;
 	}
 	return carried;
 }
 
 function asksToGoOn(message: Messages[number] | undefined): boolean {
-	return message?.role === "custom" && message.customType === NUDGE_MESSAGE && textOf(message).startsWith(CUT_OFF);
+	if (message?.role !== "custom" || message.customType !== NUDGE_MESSAGE) return false;
+	return textOf(message).startsWith(CUT_OFF) || textOf(message) === FINISH_NUDGE;
 }
 
 /** The last part with the earlier ones in front, if there are any. */
