@@ -13,11 +13,11 @@ import { DEFAULT_LIMITS } from "../harness/simulation.ts";
 import { newValkey } from "../harness/valkey.ts";
 import { DEFAULT_SETTINGS } from "../src/config/settings.ts";
 import { Attempts } from "../src/core/attempts.ts";
-import { inspect } from "../src/core/guard/guards.ts";
-import { RepetitionWatch } from "../src/core/guard/repetition.ts";
 import { withRow } from "../src/core/health/state.ts";
 import { HealthStore } from "../src/core/health/store.ts";
-import { TrackRecord } from "../src/core/policy/track-record.ts";
+import { FailureRate } from "../src/core/policy/failure-rate.ts";
+import { inspect } from "../src/features/guards/guards.ts";
+import { RepetitionWatch } from "../src/features/guards/repetition.ts";
 import { healthOn } from "../src/store/health-server.ts";
 import { SharedBackend } from "../src/store/shared.ts";
 import { Server } from "../src/store/valkey.ts";
@@ -71,7 +71,7 @@ async function pacedRequestsMs(stores: HealthStore[]): Promise<number[]> {
 	for (const store of Array<HealthStore[]>(5).fill(stores).flat()) {
 		const attempts = new Attempts({
 			store,
-			trackRecord: new TrackRecord(),
+			failureRate: new FailureRate(),
 			pollMs: 200,
 			now: Date.now,
 			random: Math.random,

@@ -1,19 +1,19 @@
 // The real episode, policy and cures on a virtual clock, against a provider that is a function. No pi is needed.
 import { Attempts } from "../src/core/attempts.ts";
-import { charsOf } from "../src/core/diagnosis/excerpts.ts";
 import { Episode } from "../src/core/episode.ts";
 import { classify } from "../src/core/failure/classify.ts";
 import { gatherEvidence } from "../src/core/failure/evidence.ts";
 import { HealthStore } from "../src/core/health/store.ts";
 import type { Incident } from "../src/core/incident.ts";
 import type { Message } from "../src/core/message.ts";
-import { TrackRecord } from "../src/core/policy/track-record.ts";
-import { Cures } from "../src/core/repair/cures.ts";
-import type { Change } from "../src/core/repair/repair.ts";
-import { editedEffort, editedHistory, editedPayload } from "../src/core/repair/repairs.ts";
+import { FailureRate } from "../src/core/policy/failure-rate.ts";
 import type { Wait } from "../src/core/step.ts";
 import { nameOf, type Target, targetOf } from "../src/core/target.ts";
 import type { World } from "../src/core/world.ts";
+import { charsOf } from "../src/features/repair/diagnosis/excerpts.ts";
+import { ProvenRepairs } from "../src/features/repair/proven-repairs.ts";
+import type { Change } from "../src/features/repair/repair.ts";
+import { editedEffort, editedHistory, editedPayload } from "../src/features/repair/repairs.ts";
 import { MemoryBackend } from "../src/store/memory.ts";
 import type { Sent } from "./hidden-causes.ts";
 import { piReading } from "./pi-reading.ts";
@@ -77,7 +77,7 @@ export function billedTokens(requests: readonly Seen[]): number {
 
 /** One session, whose provider has answered before. */
 export class Clinic {
-	readonly cures: Cures;
+	readonly cures: ProvenRepairs;
 	readonly #machine: Machine;
 	readonly #world: World;
 	readonly #attempts: Attempts;
@@ -90,7 +90,7 @@ export class Clinic {
 		this.#machine = machine;
 		this.#models = ["a/1", ...chain];
 		this.#active = targetOf("a/1");
-		this.cures = new Cures({
+		this.cures = new ProvenRepairs({
 			store,
 			now,
 			endpointOf: () => [machine.endpoint, ""],
@@ -100,7 +100,7 @@ export class Clinic {
 		});
 		const candidates = this.#models.map((name) => ({ target: targetOf(name), contextWindow: 0 }));
 		this.#world = {
-			...{ store, now, trackRecord: new TrackRecord(), pollMs: 60_000, random: seededRandom(1) },
+			...{ store, now, failureRate: new FailureRate(), pollMs: 60_000, random: seededRandom(1) },
 			limits: () => DEFAULT_LIMITS,
 			choices: () => ({ active: this.#active, primary: "a/1", mayReturn: true, candidates }),
 			hasAnswered: () => true,

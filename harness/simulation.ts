@@ -3,14 +3,14 @@ import { limitsFrom } from "../src/config/limits.ts";
 import { DEFAULT_SETTINGS } from "../src/config/settings.ts";
 import { Attempts } from "../src/core/attempts.ts";
 import type { Failure } from "../src/core/failure/failure.ts";
-import { TICKET_LEASE_MS } from "../src/core/health/queue.ts";
 import { type HealthBackend, HealthStore } from "../src/core/health/store.ts";
 import type { Candidate } from "../src/core/policy/candidates.ts";
+import { FailureRate } from "../src/core/policy/failure-rate.ts";
 import type { Limits } from "../src/core/policy/limits.ts";
-import { TrackRecord } from "../src/core/policy/track-record.ts";
 import type { StepAfterFailure } from "../src/core/step.ts";
 import { keyOf, nameOf, type Target, targetOf } from "../src/core/target.ts";
 import type { World } from "../src/core/world.ts";
+import { LEASE_MS } from "../src/features/pace/queue.ts";
 import { MemoryBackend } from "../src/store/memory.ts";
 
 /** Answers a request that arrives while `underWay` others are being served: nothing is a good reply. */
@@ -112,7 +112,7 @@ export async function simulate(scenario: Scenario, backend: HealthBackend = new 
 		const answered = new Set<string>();
 		const world: World = {
 			store,
-			trackRecord: new TrackRecord(),
+			failureRate: new FailureRate(),
 			pollMs,
 			now: () => clock.nowMs,
 			random,
@@ -151,7 +151,7 @@ export async function simulate(scenario: Scenario, backend: HealthBackend = new 
 			}
 			underWay.set(model, (underWay.get(model) ?? 0) + 1);
 			for (const endMs = sentAtMs + scenario.workMs(worker, turn); clock.nowMs < endMs; attempts.renewPermit?.()) {
-				await clock.sleepUntil(attempts.renewPermit ? Math.min(endMs, clock.nowMs + TICKET_LEASE_MS / 4) : endMs);
+				await clock.sleepUntil(attempts.renewPermit ? Math.min(endMs, clock.nowMs + LEASE_MS / 4) : endMs);
 			}
 			underWay.set(model, (underWay.get(model) ?? 0) - 1);
 			await attempts.recordReply({ target, sentAtMs, endedAtMs: clock.nowMs });

@@ -62,7 +62,7 @@ export function storeContract(name, newPlace) {
 			const first = await reserve(0);
 			expect([first, await reserve(1)]).toMatchObject([
 				{ wait: undefined, isLeased: true },
-				{ wait: { cause: "crowd" }, isLeased: false },
+				{ wait: { cause: "concurrency" }, isLeased: false },
 			]);
 			first.giveBack();
 			await shared();

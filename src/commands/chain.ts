@@ -1,6 +1,6 @@
 // `/fallback add` and `remove`.
 import { fullName, globPattern, mainChain } from "../core/chain.ts";
-import { exitWith } from "../pi/job/exit-status.ts";
+import { exitWith } from "../pi/exit-status.ts";
 import type { Services } from "../pi/services.ts";
 
 /** Reads the files again, so that an edit made meanwhile is kept, and saves the chain that `change` makes. */

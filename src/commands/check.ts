@@ -2,18 +2,18 @@
 
 import { access, constants, mkdir } from "node:fs/promises";
 import { type Candidate, labelOf } from "../core/policy/candidates.ts";
-import { standsAtWindow } from "../core/size/silent-cut.ts";
 import { nameOf } from "../core/target.ts";
+import { localServerOf, localWindow } from "../features/size/local-window.ts";
+import { standsAtWindow } from "../features/size/silent-cut.ts";
+import { LEDGER_KEY } from "../features/spending/ledger-store.ts";
 import type { Ended } from "../pi/attempt/attempt.ts";
 import type { PiModel } from "../pi/attempt/wrapper.ts";
-import { exitWith } from "../pi/job/exit-status.ts";
-import { localServerOf, localWindow } from "../pi/models/local-window.ts";
+import { exitWith } from "../pi/exit-status.ts";
 import type { Services } from "../pi/services.ts";
 import { messageIn } from "../report/giving-up.ts";
 import { oneLine, plain } from "../report/output.ts";
 import { CAUSES, duration, plural } from "../report/phrases.ts";
 import { HEALTH_KEY } from "../store/health-server.ts";
-import { LEDGER_KEY } from "../store/ledger.ts";
 import { offNote } from "./settings.ts";
 import { quotaWait } from "./status.ts";
 import { printed } from "./stdout.ts";

@@ -1,8 +1,8 @@
 import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { fullName, mainChain } from "../core/chain.ts";
+import { exitWithFailure } from "../pi/exit-status.ts";
 import type { FaultGuard } from "../pi/fault-guard.ts";
-import { exitWithFailure } from "../pi/job/exit-status.ts";
 import type { Session } from "../pi/session.ts";
 import { FALLBACK_ACTIONS } from "./fallback.ts";
 import { RETRY_ACTIONS } from "./retry.ts";

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { durationMs } from "../config/duration.ts";
+import { listedSessions } from "../features/jobs/report/session-list.ts";
+import { reportSessions, type SessionReport } from "../features/jobs/report/sessions.ts";
 import type { Services } from "../pi/services.ts";
 import { oneLine, plain } from "../report/output.ts";
 import { CAUSES, dollars, duration, localTime, plural } from "../report/phrases.ts";
-import { listedSessions } from "../report/session-list.ts";
-import { reportSessions, type SessionReport } from "../report/sessions.ts";
 import { printed } from "./stdout.ts";
 
 const DAY_MS = 24 * 3_600_000;

@@ -3,16 +3,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionCommandContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { earliest, labelOf } from "../core/policy/candidates.ts";
 import { keyOf, type Target, targetOf } from "../core/target.ts";
+import { missingFlags } from "../features/jobs/command-line.ts";
+import { resumeCommand } from "../features/jobs/resume-command.ts";
+import { touchedAtMs } from "../features/jobs/run-lock.ts";
+import { exitAsOwned, OWNED } from "../features/jobs/twice.ts";
+import { exitWithFailure } from "../pi/exit-status.ts";
 import { storedFlags } from "../pi/flags.ts";
-import { missingFlags } from "../pi/job/command-line.ts";
-import { exitWithFailure } from "../pi/job/exit-status.ts";
-import { exitAsOwned, OWNED } from "../pi/job/twice.ts";
 import type { Services } from "../pi/services.ts";
 import { workLeft } from "../pi/transcript/resume.ts";
 import { dataOf, latestOfRun } from "../report/entries.ts";
 import { latestOutcome } from "../report/outcome.ts";
-import { resumeCommand } from "../report/resume-command.ts";
-import { touchedAtMs } from "../run-lock.ts";
 
 /** pi does not say whether a prompt that an extension sends has started a run. */
 const PROMPT_START_MS = 30_000;

@@ -1,7 +1,7 @@
 import { Attempts } from "../core/attempts.ts";
 import { gatherEvidence } from "../core/failure/evidence.ts";
 import { excerptOf } from "../core/failure/redact.ts";
-import { repairsFor } from "../core/repair/repairs.ts";
+import { repairsFor } from "../features/repair/repairs.ts";
 import { planHandOver } from "../pi/recovery/hand-over.ts";
 import type { Services } from "../pi/services.ts";
 import { describeStep, duration, plural } from "../report/phrases.ts";

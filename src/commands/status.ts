@@ -1,8 +1,8 @@
 // `/retry`: what is in force.
 import type { Limits } from "../core/policy/limits.ts";
-import { type Cure, isDue } from "../core/repair/cure.ts";
-import { describe } from "../core/repair/repairs.ts";
 import { targetOf } from "../core/target.ts";
+import { isExpired, type ProvenRepair } from "../features/repair/proven-repair.ts";
+import { describe } from "../features/repair/repairs.ts";
 import type { Services } from "../pi/services.ts";
 import { duration, timeLeft } from "../report/phrases.ts";
 import { filesInForce, offNote } from "./settings.ts";
@@ -40,12 +40,12 @@ function curesInForce({ cures, session }: Services): string[] {
 	const nowMs = Date.now();
 	const { provider } = targetOf(session.modelName);
 	// One that was made for another address is of no more use.
-	const isCurrent = (cure: Cure): boolean =>
+	const isCurrent = (cure: ProvenRepair): boolean =>
 		(cure.scope !== provider && !cure.scope.includes("/")) ||
 		cures.of(targetOf(cure.scope === provider ? session.modelName : cure.scope)).includes(cure);
 	return cures
 		.all()
-		.filter((cure) => !isDue(cure, nowMs) && isCurrent(cure))
+		.filter((cure) => !isExpired(cure, nowMs) && isCurrent(cure))
 		.map((cure) => {
 			const due = cure.untilMs ? `tested again in ${timeLeft(cure.untilMs - nowMs)}` : "until /retry retest";
 			return `Repair for ${cure.scope}: ${describe(cure).description}; ${due}`;

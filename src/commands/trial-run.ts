@@ -4,13 +4,13 @@ import { Episode, Halt } from "../core/episode.ts";
 import { HealthStore } from "../core/health/store.ts";
 import type { Incident } from "../core/incident.ts";
 import type { Message } from "../core/message.ts";
+import { FailureRate } from "../core/policy/failure-rate.ts";
 import type { Limits } from "../core/policy/limits.ts";
-import { TrackRecord } from "../core/policy/track-record.ts";
 import { SHORT_MESSAGE } from "../core/probe-messages.ts";
-import type { Change } from "../core/repair/repair.ts";
-import { describe } from "../core/repair/repairs.ts";
 import { nameOf, type Target } from "../core/target.ts";
 import type { World } from "../core/world.ts";
+import type { Change } from "../features/repair/repair.ts";
+import { describe } from "../features/repair/repairs.ts";
 import type { Ended } from "../pi/attempt/attempt.ts";
 import type { Call, PiModel } from "../pi/attempt/wrapper.ts";
 import { Reader } from "../pi/recovery/reader.ts";
@@ -89,7 +89,7 @@ function impatientWorld({ world, turn }: Services, target: Target): World {
 	return {
 		...turn.driver.world,
 		store: new HealthStore(new MemoryBackend(), Date.now),
-		trackRecord: new TrackRecord(),
+		failureRate: new FailureRate(),
 		limits: () => limits,
 		hasAnswered: () => false,
 		choices: () => ({

@@ -1,5 +1,5 @@
-import type { GuardName } from "../core/guard/guards.ts";
 import type { PaceSettings } from "../core/policy/limits.ts";
+import type { GuardName } from "../features/guards/guards.ts";
 
 export interface Account {
 	apiKey?: string;

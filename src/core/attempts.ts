@@ -1,19 +1,26 @@
+import { othersUnderWay } from "../features/pace/queue.ts";
 import { type Failure, type FailureClass, passesWithTime } from "./failure/failure.ts";
 import { Gate } from "./gate.ts";
 import { claimProbe, coolDown, mustWaitOut, reopen } from "./health/cooldown.ts";
 import { type FailureReport, forget, forgive, learnFromFailure, learnFromReply } from "./health/learn.ts";
-import { othersUnderWay } from "./health/queue.ts";
-import { type Health, laneOf, withRow } from "./health/state.ts";
+import { type Health, limitKeyOf, withRow } from "./health/state.ts";
 import type { Incident, Outcome } from "./incident.ts";
-import { type Burst, NO_BURST } from "./policy/burst.ts";
-import { alternatives, type Candidate, type Field, firstHealthy, isActive, switchTo } from "./policy/candidates.ts";
-import { deadlineMs, decide, type Prospects, retryCaseOf, type Verdict } from "./policy/decide.ts";
+import {
+	alternatives,
+	type Candidate,
+	firstHealthy,
+	isActive,
+	type PolicyInput,
+	switchTo,
+} from "./policy/candidates.ts";
+import { deadlineMs, decide, type Prospects, retryInputOf, type Verdict } from "./policy/decide.ts";
+import { type FailureHistory, NO_BURST } from "./policy/failure-history.ts";
+import { FLAKY_COOLDOWN_MS } from "./policy/failure-rate.ts";
 import { statedLimits } from "./policy/limits.ts";
 import { needsTime } from "./policy/options.ts";
 import { whenOverBudget } from "./policy/over-budget.ts";
 import { backoffFor } from "./policy/retry-delay.ts";
 import { steer } from "./policy/steer.ts";
-import { FLAKY_COOLDOWN_MS } from "./policy/track-record.ts";
 import {
 	type HandOver,
 	REOPENED,
@@ -48,7 +55,7 @@ export interface Steps {
 export class Attempts {
 	readonly #gate: Gate;
 	readonly #world: World;
-	#burst: Burst = NO_BURST;
+	#burst: FailureHistory = NO_BURST;
 	#pendingSwitch: Switch | undefined;
 	#isRequestAtFault = false;
 	/** Switches since the latest attempt or wait. */
@@ -115,7 +122,7 @@ export class Attempts {
 	}
 
 	async recordReply(reply: GoodReply): Promise<void> {
-		const { store, trackRecord, limits } = this.#world;
+		const { store, failureRate, limits } = this.#world;
 		const report = {
 			...reply,
 			target: await this.#identified(reply.target),
@@ -124,9 +131,9 @@ export class Attempts {
 			backoff: limits().rateLimitBackoff,
 		};
 		const tries = this.#burst[keyOf(reply.target)];
-		if (!tries) trackRecord.add(reply.target, false);
+		if (!tries) failureRate.add(reply.target, false);
 		const spell = tries && { shutMs: tries.lastAtMs - tries.firstAtMs, openMs: reply.sentAtMs - tries.firstAtMs };
-		trackRecord.noteSpell(reply.target, tries?.last.class === "transient" ? spell : undefined);
+		failureRate.noteSpell(reply.target, tries?.last.class === "transient" ? spell : undefined);
 		await store.report((health) => learnFromReply(health, report));
 		if (reply.isNoProgress) this.#gate.reset();
 		else this.#startOver();
@@ -143,7 +150,7 @@ export class Attempts {
 			this.#gate.reset(verdict.option.delayMs ? { untilMs: step.atMs } : undefined);
 			return step;
 		}
-		if (!this.#burst[keyOf(target)]) this.#world.trackRecord.add(target, failure.class === "transient");
+		if (!this.#burst[keyOf(target)]) this.#world.failureRate.add(target, failure.class === "transient");
 		const sharesProbe = passesWithTime(failure.class) && !failure.waitMs && !verdict.hasAlternative && "atMs" in step;
 		const probeBackoff = sharesProbe ? backoffFor(failure, this.#world.limits()) : undefined;
 		await this.#share(
@@ -183,13 +190,13 @@ export class Attempts {
 	/** What a failure would lead to. It changes nothing. */
 	async weigh(failed: Incident & Prospects, random: number): Promise<Verdict> {
 		const { target, failure, mayCompact, options, isSecondRejection, endedAtMs: nowMs } = failed;
-		const { hasAnswered, trackRecord } = this.#world;
+		const { hasAnswered, failureRate } = this.#world;
 		const field = await this.#field(true);
 		const known = {
 			...{ mayCompact, options, isSecondRejection },
 			hasAnswered: hasAnswered(target.provider),
-			isFlaky: trackRecord.isFlaky(target, ...(this.#burst[keyOf(target)] ? [] : [failure.class === "transient"])),
-			expectedSpellMs: trackRecord.expectedSpellMs(target),
+			isFlaky: failureRate.isFlaky(target, ...(this.#burst[keyOf(target)] ? [] : [failure.class === "transient"])),
+			expectedSpellMs: failureRate.expectedSpellMs(target),
 		};
 		const verdict = decide(failure, { ...field, ...known, active: target, nowMs, random });
 		if (nameOf(field.active) === nameOf(target) || failure.class === "content_policy") return verdict;
@@ -201,7 +208,7 @@ export class Attempts {
 	needsTime({ target: active, failure, endedAtMs: nowMs }: Incident, isProven = false): boolean {
 		const { hasAnswered, limits } = this.#world;
 		const known = { burst: this.#burst, hasAnswered: hasAnswered(active.provider), limits: limits() };
-		return needsTime(retryCaseOf(failure, { ...known, active, nowMs, random: 0.5 }), isProven);
+		return needsTime(retryInputOf(failure, { ...known, active, nowMs, random: 0.5 }), isProven);
 	}
 
 	/** The user says to send it now, to wait until a given time, or has chosen a target that is to get a fresh start. */
@@ -212,7 +219,7 @@ export class Attempts {
 		else if (choice.kind === "wait") this.#gate.reset({ untilMs: choice.untilMs });
 		else {
 			this.#startOver();
-			this.#world.trackRecord.forget(choice.target);
+			this.#world.failureRate.forget(choice.target);
 			const target = await this.#identified(choice.target);
 			await this.#world.store.report((health) => forget(health, target, this.#world.now()));
 		}
@@ -238,7 +245,7 @@ export class Attempts {
 		if (tried.length === 0) return;
 		const targets = await Promise.all(tried.map(({ target }) => this.#identified(target)));
 		await this.#world.store.report((health) =>
-			targets.reduce((rest, target) => withRow(rest, "outages", laneOf(rest, target), undefined), health),
+			targets.reduce((rest, target) => withRow(rest, "outages", limitKeyOf(rest, target), undefined), health),
 		);
 	}
 
@@ -286,7 +293,7 @@ export class Attempts {
 	}
 
 	/** A target that has become possible during a long wait, as when the user saves a chain. */
-	async #newcomer(unsized: Field, health: Health): Promise<Switch | undefined> {
+	async #newcomer(unsized: PolicyInput, health: Health): Promise<Switch | undefined> {
 		const { delay } = this.#gate;
 		const isLong = (this.#burst[keyOf(unsized.active)]?.delayedMs ?? 0) > unsized.limits.patienceMs;
 		if (!delay?.isForWantOfAnother || !isLong || !firstHealthy(alternatives(unsized), this.#burst)) return undefined;
@@ -295,7 +302,7 @@ export class Attempts {
 		return next && switchTo(next, unsized.nowMs, "it is the next that is ready");
 	}
 
-	async #betterTarget(unsized: Field, health: Health): Promise<Switch | undefined> {
+	async #betterTarget(unsized: PolicyInput, health: Health): Promise<Switch | undefined> {
 		const { store, now } = this.#world;
 		let field = steer(unsized) ? await this.#field(true, health) : unsized;
 		const wanted = await this.#identified(steer(field)?.target ?? field.active);
@@ -316,7 +323,7 @@ export class Attempts {
 		return next && { ...switchTo(next, field.nowMs, reason), cause: current?.cooldown?.cause };
 	}
 
-	async #field(isSized: boolean, known?: Health): Promise<Field> {
+	async #field(isSized: boolean, known?: Health): Promise<PolicyInput> {
 		const world = this.#world;
 		await world.refresh();
 		const choices = world.choices(isSized);
@@ -330,7 +337,7 @@ export class Attempts {
 
 	/** What a provider said is recorded, whatever is done next. */
 	#share(failed: Incident, { step, blame, burst }: Verdict, probe?: FailureReport["probe"]): Promise<void> {
-		const { store, limits, trackRecord } = this.#world;
+		const { store, limits, failureRate } = this.#world;
 		const { target, failure, endedAtMs: nowMs } = failed;
 		if (blame === "request") return Promise.resolve();
 		const tried = Object.values(burst).map((tries) => tries.target);
@@ -342,13 +349,13 @@ export class Attempts {
 			nowMs,
 			probe,
 			cools: step.action !== "retry" || failure.waitMs !== undefined,
-			atLeastMs: trackRecord.isFlaky(target) ? FLAKY_COOLDOWN_MS : 0,
+			atLeastMs: failureRate.isFlaky(target) ? FLAKY_COOLDOWN_MS : 0,
 			paceBackoff: statedLimits(pace, target).some(({ gapMs }) => gapMs > 0) ? undefined : rateLimitBackoff,
 		};
 		return store.report((health) => {
 			const others = Math.max(
 				permit?.others ?? 0,
-				othersUnderWay(health, laneOf(health, target), this.#gate.id, nowMs),
+				othersUnderWay(health, limitKeyOf(health, target), this.#gate.id, nowMs),
 			);
 			return learnFromFailure(health, { ...report, others });
 		});

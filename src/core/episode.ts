@@ -1,12 +1,18 @@
 // One request from its first failure to its end. A diagnosis only finds, `decide` alone chooses, and an answer from the
 // same target makes a cure.
 import { isDeepStrictEqual } from "node:util";
+import { type Ask, diagnose, diagnoseSize } from "../features/repair/diagnosis/diagnose.ts";
+import { charsOf } from "../features/repair/diagnosis/excerpts.ts";
+import { describeFinding } from "../features/repair/diagnosis/finding-text.ts";
+import { isRejection, neededDiagnosis } from "../features/repair/diagnosis/need.ts";
+import { SMALLER_WINDOW } from "../features/repair/kinds/window.ts";
+import { isExpired, type ProvenRepair, signatureOf } from "../features/repair/proven-repair.ts";
+import type { ProvenRepairs } from "../features/repair/proven-repairs.ts";
+import type { Change } from "../features/repair/repair.ts";
+import { Case, type Sent } from "../features/repair/repair-search.ts";
+import { editedHistory, REPAIRS } from "../features/repair/repairs.ts";
+import { type Limit, statedIn } from "../features/size/limit.ts";
 import type { Attempts } from "./attempts.ts";
-import { Case, type Sent } from "./case.ts";
-import { type Ask, diagnose, diagnoseSize } from "./diagnosis/diagnose.ts";
-import { charsOf } from "./diagnosis/excerpts.ts";
-import { isRejection, neededDiagnosis } from "./diagnosis/need.ts";
-import { describeFinding } from "./diagnosis/verdict.ts";
 import type { Failure } from "./failure/failure.ts";
 import { isDocumented } from "./failure/rules.ts";
 import type { Incident } from "./incident.ts";
@@ -14,12 +20,6 @@ import type { Message } from "./message.ts";
 import { backoffMs } from "./policy/backoff.ts";
 import type { Prospects } from "./policy/decide.ts";
 import type { Option } from "./policy/options.ts";
-import { type Cure, isDue, signOf } from "./repair/cure.ts";
-import type { Cures } from "./repair/cures.ts";
-import type { Change } from "./repair/repair.ts";
-import { editedHistory, REPAIRS } from "./repair/repairs.ts";
-import { SMALLER_WINDOW } from "./repair/window.ts";
-import { type Limit, statedIn } from "./size/limit.ts";
 import type { StepAfterFailure } from "./step.ts";
 import { nameOf, type Target } from "./target.ts";
 import type { World } from "./world.ts";
@@ -66,7 +66,7 @@ export interface Means {
 	sent?: Sent;
 	/** Gives the failure, or nothing for an answer. Throws a `Halt` if the probe cannot go. Absent if none may. */
 	probe?(history: readonly Message[], changes: readonly Change[], number: number): Promise<Incident | undefined>;
-	/** Tries for a new credential. The login's host may fail in a way of its own. */
+	/** TargetFailures for a new credential. The login's host may fail in a way of its own. */
 	renew?(incident: Incident): Promise<{ incident: Incident; option?: Option; wasRenewed?: boolean }>;
 	/** Whether pi would compact for this error by itself. */
 	isPisOverflow?: boolean;
@@ -86,12 +86,12 @@ export interface Decision {
 
 export class Episode {
 	readonly #attempts: Attempts;
-	readonly #cures: Cures;
+	readonly #cures: ProvenRepairs;
 	readonly #world: World;
 	/** By model, since what is on trial holds for each of its accounts. */
 	readonly #cases = new Map<string, Case>();
 
-	constructor(attempts: Attempts, cures: Cures, world: World) {
+	constructor(attempts: Attempts, cures: ProvenRepairs, world: World) {
 		this.#attempts = attempts;
 		this.#cures = cures;
 		this.#world = world;
@@ -131,32 +131,35 @@ export class Episode {
 	}
 
 	/** Returns the cures that are news. `carried` are the request's changes, if it was one that tests the cures. */
-	async onAnswer(target: Target, carried?: { changes: readonly Change[]; inputTokens: number }): Promise<Cure[]> {
+	async onAnswer(
+		target: Target,
+		carried?: { changes: readonly Change[]; inputTokens: number },
+	): Promise<ProvenRepair[]> {
 		const record = this.#cases.get(nameOf(target));
 		const changes = record?.trial ?? [];
 		const news = record?.cured ? await this.#cures.keep(target, changes, record.cured, record.found) : [];
-		const isNeedless = (cure: Cure): boolean =>
+		const isNeedless = (cure: ProvenRepair): boolean =>
 			cure.repair === SMALLER_WINDOW.name
 				? Number(carried?.inputTokens) > (cure.edit as Limit).tokens
 				: !carried?.changes.some(({ repair, edit }) => repair === cure.repair && isDeepStrictEqual(edit, cure.edit));
 		if (carried) await this.#cures.end(this.#dueOn(target).filter(isNeedless));
 		if (record?.doubted && !record.cured) {
-			this.#world.trackRecord.noteChance(target);
+			this.#world.failureRate.noteChance(target);
 			await this.#cures.doubt(target, record.doubted);
 		}
 		return news;
 	}
 
-	#dueOn(target: Target): Cure[] {
-		return this.#cures.of(target).filter((cure) => isDue(cure, this.#world.now()));
+	#dueOn(target: Target): ProvenRepair[] {
+		return this.#cures.of(target).filter((cure) => isExpired(cure, this.#world.now()));
 	}
 
 	async #withProspects(met: Incident, record: Case, means: Means): Promise<Incident & Prospects> {
 		const { target, failure } = met;
 		const { sent } = means;
-		const isErratic = this.#world.trackRecord.isErratic(target);
+		const isErratic = this.#world.failureRate.isErratic(target);
 		const cure = sent && record.cure(failure, sent, this.#cures.inForce(target), this.#dueOn(target));
-		const isAsDiagnosed = record.diagnosed && signOf(record.diagnosed) === signOf(failure);
+		const isAsDiagnosed = record.diagnosed && signatureOf(record.diagnosed) === signatureOf(failure);
 		const finding = isAsDiagnosed ? record.finding : undefined;
 		const known = { ...met, verdict: met.verdict ?? (finding && describeFinding(finding, sent?.foreign)) };
 		const prospects = {
@@ -197,7 +200,7 @@ export class Episode {
 			return this.#attempts.needsTime(met) ? undefined : met;
 		const window = this.#cures
 			.of(target)
-			.find(({ repair, sign }) => repair === SMALLER_WINDOW.name && sign === signOf(failure));
+			.find(({ repair, sign }) => repair === SMALLER_WINDOW.name && sign === signatureOf(failure));
 		const { tokens = Number.POSITIVE_INFINITY, scale = 1 } = (window?.edit ?? {}) as Partial<Limit>;
 		const isOver = sent && sent.size.counted + sent.size.uncounted * scale > tokens;
 		return isOver && !this.#attempts.needsTime(met, true) ? asOverflow(met) : undefined;
@@ -261,7 +264,7 @@ export class Episode {
 		try {
 			const finding = await (this.#depthFor(failure, sent) === "size" ? diagnoseSize : diagnose)(request, ask);
 			record.onFinding(finding, failure);
-			if (finding.kind === "chance") this.#world.trackRecord.noteChance(target);
+			if (finding.kind === "chance") this.#world.failureRate.noteChance(target);
 			return undefined;
 		} catch (error) {
 			if (error instanceof Halt) return error.outcome;

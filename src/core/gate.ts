@@ -1,6 +1,6 @@
+import { keepDistance } from "../features/pace/queue.ts";
 import { hasReopened, mustWaitOut } from "./health/cooldown.ts";
-import { keepDistance } from "./health/queue.ts";
-import { type Health, laneOf, type Outage, withRow } from "./health/state.ts";
+import { type Health, limitKeyOf, type Outage, withRow } from "./health/state.ts";
 import type { Permit } from "./health/store.ts";
 import { type Backoff, backoffMs } from "./policy/backoff.ts";
 import type { Candidate } from "./policy/candidates.ts";
@@ -102,7 +102,7 @@ export class Gate {
 			if (!outage || nowMs >= deadlineMs) return [health, undefined];
 			if (nowMs < outage.nextAtMs && outage.nextAtMs <= nowMs + backoff.capMs) return [health, outage.nextAtMs];
 			const nextAtMs = nowMs + backoffMs(backoff, outage.strikes);
-			return [withRow(health, "outages", laneOf(health, target), { ...outage, nextAtMs }), undefined];
+			return [withRow(health, "outages", limitKeyOf(health, target), { ...outage, nextAtMs }), undefined];
 		});
 		if (probeAtMs !== undefined) return this.#wait("delay", Math.min(probeAtMs, deadlineMs));
 		this.#delay = undefined;
@@ -115,7 +115,7 @@ export class Gate {
 		const { pace, rateLimitBackoff } = limits();
 		this.#permit = await store.reserve({
 			id: this.id,
-			key: laneOf(health, target),
+			key: limitKeyOf(health, target),
 			stated: statedLimits(pace, target),
 			guessEndsAtMs: this.#guessEndsAtMs,
 			longestGuessMs: rateLimitBackoff.capMs,
@@ -134,7 +134,7 @@ export class Gate {
 
 	/** An outage that began after this request failed is another one, and a good reply came between them. */
 	#outageIn(health: Health, target: Target): Outage | undefined {
-		const outage = health.outages[laneOf(health, target)];
+		const outage = health.outages[limitKeyOf(health, target)];
 		return outage && outage.sinceMs <= (this.#delay?.sinceMs ?? 0) + CLOCK_SLACK_MS ? outage : undefined;
 	}
 

@@ -57,7 +57,7 @@ export interface Wait {
 	untilMs: number;
 	checkAtMs: number;
 	/** The delay of the step before, the pace, other requests under way, or what closed the target. */
-	cause: "delay" | "pace" | "crowd" | FailureClass;
+	cause: "delay" | "pace" | "concurrency" | FailureClass;
 }
 
 export interface Send {

@@ -2,14 +2,14 @@ import { cooldownOf, dependsOnCredential } from "./health/cooldown.ts";
 import type { Health } from "./health/state.ts";
 import type { HealthStore } from "./health/store.ts";
 import type { Candidate, Choices } from "./policy/candidates.ts";
+import type { FailureRate } from "./policy/failure-rate.ts";
 import type { Limits } from "./policy/limits.ts";
-import type { TrackRecord } from "./policy/track-record.ts";
 import type { Target } from "./target.ts";
 
 /** What the attempts at a request need from outside. pi gives one, and so does the simulation. */
 export interface World {
 	store: HealthStore;
-	trackRecord: TrackRecord;
+	failureRate: FailureRate;
 	/** How often a long wait looks for news from other processes. */
 	pollMs: number;
 	now(): number;

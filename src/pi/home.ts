@@ -1,8 +1,8 @@
 // Whose session this is. Nothing else asks pi for the process's agent folder, since a host's sessions have their own.
 import { basename, dirname, resolve } from "node:path";
 import type { Assignment } from "../config/assignments.ts";
+import type { StoredLedger } from "../features/spending/ledger-store.ts";
 import { CONFIG_DIR_NAME, getAgentDir } from "../sdk.ts";
-import type { StoredLedger } from "../store/ledger.ts";
 import { MemoryBackend } from "../store/memory.ts";
 
 /** What the sessions of one folder or one factory share. It outlives `/reload`, and refers to no session. */

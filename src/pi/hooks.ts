@@ -1,11 +1,11 @@
 // pi's events in.
 import { briefChildren } from "../agents/family.ts";
+import { isStartedTwice } from "../features/jobs/twice.ts";
+import { withholdFrom } from "../features/repair/storage.ts";
+import { carryFileLists } from "../features/size/file-lists.ts";
+import { isFutile } from "../features/size/futile-compaction.ts";
 import type { FaultGuard } from "./fault-guard.ts";
-import { isFutile } from "./guards/futile-compaction.ts";
-import { isStartedTwice } from "./job/twice.ts";
 import { chargeRoutedSummary, claimSummaries } from "./recovery/summary.ts";
-import { withholdFrom } from "./transcript/cures.ts";
-import { carryFileLists } from "./transcript/file-lists.ts";
 
 const SUBAGENT_TOOLS = ["Agent", "SubagentWorkflow", "subagent"];
 

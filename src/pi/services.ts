@@ -1,30 +1,30 @@
 // Puts a session's parts together. Hooks and commands work through the result.
 import { HealthStore } from "../core/health/store.ts";
+import { Owner } from "../features/jobs/owner.ts";
+import { RunRecord } from "../features/jobs/run-record.ts";
+import { ShellCommands } from "../features/jobs/shell-commands.ts";
+import { openProvenRepairs } from "../features/repair/storage.ts";
+import { LedgerStore } from "../features/spending/ledger-store.ts";
+import { Spending } from "../features/spending/spending.ts";
 import { Alerts } from "../report/alerts.ts";
 import { VERSION } from "../sdk.ts";
 import { HealthFile } from "../store/file.ts";
 import { healthOn } from "../store/health-server.ts";
-import { LedgerStore } from "../store/ledger.ts";
 import { SharedBackend } from "../store/shared.ts";
 import { Server } from "../store/valkey.ts";
 import { Accounts } from "./accounts/accounts.ts";
 import { Credentials } from "./accounts/credentials.ts";
 import { Sender } from "./attempt/sender.ts";
-import { Owner } from "./job/owner.ts";
-import { RunRecord } from "./job/run-record.ts";
 import { Catalog } from "./models/catalog.ts";
 import { Models } from "./models/models.ts";
 import { Selection } from "./models/selection.ts";
 import { Windows } from "./models/windows.ts";
-import type { SessionParts } from "./recovery/driver.ts";
+import type { SessionParts } from "./recovery/dispatcher.ts";
 import { Turn } from "./recovery/turn.ts";
 import { Waiter } from "./recovery/waiter.ts";
 import { SessionWorld } from "./recovery/world.ts";
 import type { Safety } from "./safety.ts";
 import type { Session } from "./session.ts";
-import { ShellCommands } from "./shell-commands.ts";
-import { Spending } from "./spending/spending.ts";
-import { openCures } from "./transcript/cures.ts";
 import { QueueMirror } from "./transcript/queue-mirror.ts";
 
 export interface Services extends SessionParts {
@@ -51,7 +51,7 @@ export function createServices(session: Session, safety: Safety, isStartup: bool
 	const ledger = new LedgerStore(session.statePath("spend-v1.json") ?? memory.ledger, server);
 	const spending = new Spending(session, ledger, alerts, store);
 	const [credentials, accounts] = [new Credentials(session.access), new Accounts(session)];
-	const cures = openCures(session, store, catalog, credentials);
+	const cures = openProvenRepairs(session, store, catalog, credentials);
 	const models = new Models(session, accounts, { catalog, spending, windows: new Windows(session, cures) });
 	const world = new SessionWorld(session, store, credentials, spending);
 	const selection = new Selection(session, models, accounts);

@@ -3,9 +3,9 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { ThinkingLevel } from "../core/chain.ts";
 import type { FailureClass } from "../core/failure/failure.ts";
-import type { Cure } from "../core/repair/cure.ts";
-import type { Limit } from "../core/size/limit.ts";
 import type { StepAfterFailure } from "../core/step.ts";
+import type { ProvenRepair } from "../features/repair/proven-repair.ts";
+import type { Limit } from "../features/size/limit.ts";
 import type { Facts, Place } from "./events.ts";
 
 export interface AttemptEntry {
@@ -92,13 +92,13 @@ export interface Entries {
 	"resilience.note": NoteEntry;
 	"resilience.run": RunEntry;
 	/** A model takes less than its listed window. */
-	"resilience.limit": Limit & Partial<Pick<Cure, Term>> & { version: 1; model: string };
+	"resilience.limit": Limit & Partial<Pick<ProvenRepair, Term>> & { version: 1; model: string };
 	/** The repairs and limits before it no longer hold. */
 	"resilience.retest": { version: 1 };
 	"resilience.attempt": AttemptEntry;
 	"resilience.burst": BurstEntry;
 	"resilience.route": RouteEntry;
-	"resilience.repair": Omit<Cure, Term> & Partial<Pick<Cure, Term>> & { version: 1 };
+	"resilience.repair": Omit<ProvenRepair, Term> & Partial<Pick<ProvenRepair, Term>> & { version: 1 };
 	"resilience.spend": SpendEntry;
 }
 
@@ -122,10 +122,10 @@ export function sinceRetest(entries: readonly SessionEntry[]): SessionEntry[] {
 }
 
 /** The value that the latest `resilience.run` with this field gives it. */
-export function latestOfRun<Field extends keyof RunEntry>(
+export function latestOfRun<PolicyInput extends keyof RunEntry>(
 	entries: readonly SessionEntry[],
-	field: Field,
-): RunEntry[Field] | undefined {
+	field: PolicyInput,
+): RunEntry[PolicyInput] | undefined {
 	return dataOf(
 		entries.findLast((entry) => dataOf(entry, "resilience.run")?.[field] !== undefined),
 		"resilience.run",

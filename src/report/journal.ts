@@ -14,7 +14,7 @@ import { placeOf, publish } from "./events.ts";
 import { causeInWords, messageIn, nextStepInWords } from "./giving-up.ts";
 import { type Output, oneLine } from "./output.ts";
 import { CAUSES, type Countdown, causeOf, countdown, describeSkips, describeStep, nextStep, price } from "./phrases.ts";
-import { Story } from "./story.ts";
+import { RequestLog } from "./request-log.ts";
 
 const MAX_QUOTED_CHARS = 200;
 /** A longer one would not fit its line. */
@@ -45,7 +45,7 @@ export class Journal {
 	readonly #names: Names;
 	readonly #alerts: Alerts;
 	readonly #kind: "turn" | "summary";
-	#story = new Story();
+	#story = new RequestLog();
 
 	constructor(host: Host, names: Names, alerts: Alerts, kind: "turn" | "summary") {
 		this.#host = host;
@@ -138,7 +138,7 @@ export class Journal {
 		const labels: Record<string, string | undefined> = {
 			delay: story.delay?.label ?? `${provider} — sending`,
 			pace: `Pacing ${provider} — next request`,
-			crowd: `${provider} is busy with your other requests`,
+			concurrency: `${provider} is busy with your other requests`,
 		};
 		const label = labels[cause] ?? `${provider} ${CAUSES[cause as Failure["class"]]} — sending`;
 		const showsClock = cause === "delay" ? story.delay?.showsClock : cause === "quota";
@@ -149,7 +149,7 @@ export class Journal {
 			story.announced.add(label);
 			if (this.#host.settings.retry.notify) this.#host.output.progress(countdown(wait, nowMs));
 		}
-		if (expectedMs >= LONG_WAIT_MS && !story.hadLongWait && cause !== "pace" && cause !== "crowd") {
+		if (expectedMs >= LONG_WAIT_MS && !story.hadLongWait && cause !== "pace" && cause !== "concurrency") {
 			story.hadLongWait = true;
 			this.#alerts.send("long_wait", nameOf(target), countdown(wait, nowMs));
 		}
@@ -228,7 +228,7 @@ export class Journal {
 	/** Ends the story. It gets a line if anything failed that no note and no final error has told of. */
 	close(outcome: Closing, answeredBy?: Target): void {
 		const story = this.#story;
-		this.#story = new Story();
+		this.#story = new RequestLog();
 		if (outcome === "unfinished" || !(story.latest || story.hadLongWait)) return;
 		const summary = story.summary(outcome, answeredBy, this.#names.provider);
 		if (answeredBy && story.hadLongWait) this.#alerts.send("recovered", nameOf(answeredBy), summary);

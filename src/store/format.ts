@@ -1,10 +1,10 @@
 // Version 1 of the shared health; see docs/formats.md.
 import { LONGEST_THROTTLE_MS } from "../core/failure/failure.ts";
 import { mustWaitOut, PROBE_INTERVAL_MS } from "../core/health/cooldown.ts";
-import { TICKET_LEASE_MS } from "../core/health/queue.ts";
 import { HEALTHY, type Health } from "../core/health/state.ts";
-import { type Cure, isShareable, LONGEST_TERM_MS } from "../core/repair/cure.ts";
-import { describe } from "../core/repair/repairs.ts";
+import { LEASE_MS } from "../features/pace/queue.ts";
+import { isShareable, LONGEST_TTL_MS, type ProvenRepair } from "../features/repair/proven-repair.ts";
+import { describe } from "../features/repair/repairs.ts";
 
 const VERSION = 1;
 const MAX_ROWS = 200;
@@ -41,13 +41,13 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 			probeAtMs > nowMs + 2 * PROBE_INTERVAL_MS ? 0 : untilMs + PROBE_INTERVAL_MS,
 		horizonMs: (row) => (mustWaitOut(row) ? LONGEST_THROTTLE_MS : row.stated ? LONGEST_QUOTA_MS : PROBE_INTERVAL_MS),
 	},
-	reopened: {
+	recoveries: {
 		name: "reopened",
 		fields: { sinceMs: "time", untilMs: "time" },
 		endMs: ({ untilMs }) => untilMs,
 		horizonMs: () => 2 * PROBE_INTERVAL_MS,
 	},
-	learnedPaces: {
+	adaptiveRates: {
 		name: "lanes",
 		fields: {
 			sinceMs: "time",
@@ -68,7 +68,7 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 		endMs: ({ nextAtMs }) => nextAtMs,
 		horizonMs: () => LONGEST_QUOTA_MS,
 	},
-	crowds: {
+	concurrencyLimits: {
 		name: "crowds",
 		fields: {
 			sinceMs: "time",
@@ -87,11 +87,11 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 		endMs: ({ nextAtMs }) => nextAtMs + IDLE_MS,
 		horizonMs: () => LONGEST_THROTTLE_MS,
 	},
-	tickets: {
+	leases: {
 		name: "tickets",
 		fields: { sinceMs: "time", untilMs: "time", key: "string", isSent: "boolean" },
 		endMs: ({ untilMs }) => untilMs,
-		horizonMs: () => TICKET_LEASE_MS,
+		horizonMs: () => LEASE_MS,
 	},
 	planWindows: {
 		name: "planWindows",
@@ -110,25 +110,25 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 			strikes: "number",
 		},
 		// It outlives its term, so that the same rejection needs no new diagnosis.
-		endMs: (cure) => (mayBeShared(cure) ? Number(cure.untilMs) + LONGEST_TERM_MS : 0),
-		horizonMs: () => LONGEST_TERM_MS,
+		endMs: (cure) => (mayBeShared(cure) ? Number(cure.untilMs) + LONGEST_TTL_MS : 0),
+		horizonMs: () => LONGEST_TTL_MS,
 	},
 	sightings: {
 		name: "sightings",
 		fields: { sinceMs: "time", untilMs: "time" },
 		endMs: ({ untilMs }) => untilMs,
-		horizonMs: () => LONGEST_TERM_MS,
+		horizonMs: () => LONGEST_TTL_MS,
 	},
 	rejections: {
 		name: "rejections",
 		fields: { sinceMs: "time", untilMs: "time", isDiagnosed: "boolean" },
 		endMs: ({ untilMs }) => untilMs,
-		horizonMs: () => LONGEST_TERM_MS,
+		horizonMs: () => LONGEST_TTL_MS,
 	},
 };
 
 /** An edit that its repair cannot read was not written by us. */
-function mayBeShared(cure: Cure): boolean {
+function mayBeShared(cure: ProvenRepair): boolean {
 	try {
 		return isShareable(cure) && describe(cure).description !== "";
 	} catch {

@@ -3,7 +3,7 @@ import { DEFAULT_LIMITS, seededRandom } from "../../harness/simulation.ts";
 import { Attempts } from "../../src/core/attempts.ts";
 import { HEALTHY } from "../../src/core/health/state.ts";
 import { HealthStore } from "../../src/core/health/store.ts";
-import { TrackRecord } from "../../src/core/policy/track-record.ts";
+import { FailureRate } from "../../src/core/policy/failure-rate.ts";
 import { keyOf, targetOf } from "../../src/core/target.ts";
 import { MemoryBackend } from "../../src/store/memory.ts";
 import { candidate, failure, MINUTE, target } from "./support.ts";
@@ -29,7 +29,7 @@ function machine(keys = ["a/1"], limits = {}) {
 		const draws = [nextId()];
 		const attempts = new Attempts({
 			store,
-			trackRecord: new TrackRecord(),
+			failureRate: new FailureRate(),
 			pollMs: 200,
 			now: () => clock.nowMs,
 			// The first draw names the request, and the others leave out the jitter.
@@ -399,7 +399,7 @@ describe("a stated pace", () => {
 	test("leaves no pace to be learned", async () => {
 		const { one, store } = machine(undefined, { pace: { a: { requestsPerMinute: 60 } } });
 		await one.fail("rate_limit");
-		expect((await store.snapshot()).learnedPaces).toEqual({});
+		expect((await store.snapshot()).adaptiveRates).toEqual({});
 	});
 
 	test("frees a permit with the reply, and that of a killed process within seconds", async () => {
@@ -428,7 +428,7 @@ describe("a learned limit", () => {
 		await other.fail("rate_limit", { trait: "concurrency" });
 		clock.nowMs += 1000;
 		await one.send();
-		other.onSleep = ({ cause }) => cause === "crowd" && one.reply();
+		other.onSleep = ({ cause }) => cause === "concurrency" && one.reply();
 		await other.attempts.close();
 		expect([await other.send(), other.steps.length]).toEqual(["a/1 after 20", 1]);
 	});
@@ -436,8 +436,8 @@ describe("a learned limit", () => {
 	test("that the provider names is believed at once", async () => {
 		const { one, store } = machine();
 		await one.fail("rate_limit", { trait: "concurrency" });
-		const { crowds, learnedPaces } = await store.snapshot();
-		expect([crowds["a/1"].limit, learnedPaces]).toEqual([1, {}]);
+		const { concurrencyLimits, adaptiveRates } = await store.snapshot();
+		expect([concurrencyLimits["a/1"].limit, adaptiveRates]).toEqual([1, {}]);
 	});
 
 	test("is forgotten, with its crowd, once the headers show room", async () => {

@@ -1,6 +1,6 @@
 import "../../harness/sdk.ts";
 import { expect, test } from "vitest";
-import { missingFlags, repeatedArguments } from "../../src/pi/job/command-line.ts";
+import { missingFlags, repeatedArguments } from "../../src/features/jobs/command-line.ts";
 
 test("a resume repeats what shapes the job, and no prompt, session or key", () => {
 	const kept = ["--system-prompt", "- be brief", "-e", "./a.ts", "--no-skills", "--team", "blue"];

@@ -3,12 +3,12 @@ import { describe, expect, test } from "vitest";
 import { billedTokens, Clinic, Machine, sentWith } from "../../harness/clinic.ts";
 import { conversation, HIDDEN_CAUSES } from "../../harness/hidden-causes.ts";
 import { seededRandom } from "../../harness/simulation.ts";
-import { charsOf } from "../../src/core/diagnosis/excerpts.ts";
-import { neededDiagnosis } from "../../src/core/diagnosis/need.ts";
 import { MAX_PROBES } from "../../src/core/episode.ts";
 import { blocksOf, callsOf, textOf, toolsOf } from "../../src/core/message.ts";
-import { LONGEST_TERM_MS } from "../../src/core/repair/cure.ts";
-import { scrambled } from "../../src/core/size/filler.ts";
+import { charsOf } from "../../src/features/repair/diagnosis/excerpts.ts";
+import { scrambled } from "../../src/features/repair/diagnosis/filler.ts";
+import { neededDiagnosis } from "../../src/features/repair/diagnosis/need.ts";
+import { LONGEST_TTL_MS } from "../../src/features/repair/proven-repair.ts";
 import { classOf } from "./class-of.ts";
 import { holds, MINUTE } from "./support.ts";
 
@@ -208,7 +208,7 @@ describe("a passing fault", () => {
 					const session = new Clinic(machine);
 					for (; machine.nowMs < endMs; machine.nowMs += lastsMs / 8) await session.ask(history);
 					// A term is never much longer than the fault has lasted.
-					machine.nowMs = Math.max(machine.nowMs, endMs) + Math.min(LONGEST_TERM_MS, 60 * MINUTE + 6 * lastsMs);
+					machine.nowMs = Math.max(machine.nowMs, endMs) + Math.min(LONGEST_TTL_MS, 60 * MINUTE + 6 * lastsMs);
 					for (const one of [session, new Clinic(machine)]) {
 						const { outcome, changes, requests } = await one.ask(history);
 						const kept = changes.filter(({ repair }) => !(repair === "blocked-text" && status < 500));

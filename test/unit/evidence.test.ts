@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { gatherEvidence } from "../../src/core/failure/evidence.ts";
 import { UserPatterns } from "../../src/core/failure/user-patterns.ts";
-import { namedPart, numbersIn } from "../../src/core/repair/repair.ts";
+import { namedPart, numbersIn } from "../../src/features/repair/repair.ts";
 
 const evidenceOf = (errorMessage, fields = {}) => gatherEvidence({ errorMessage, ...fields }, 0);
 

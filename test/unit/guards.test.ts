@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { DEFAULT_SETTINGS } from "../../src/config/settings.ts";
-import { CallStreak } from "../../src/core/guard/call-streak.ts";
-import { adviceForBrokenCall, GUARDS, inspect } from "../../src/core/guard/guards.ts";
-import { hasOpenEnding } from "../../src/core/guard/open-ending.ts";
-import { RepetitionWatch } from "../../src/core/guard/repetition.ts";
 import { textOf } from "../../src/core/message.ts";
+import { CallStreak } from "../../src/features/guards/call-streak.ts";
+import { adviceForBrokenCall, GUARDS, inspect } from "../../src/features/guards/guards.ts";
+import { hasOpenEnding } from "../../src/features/guards/open-ending.ts";
+import { RepetitionWatch } from "../../src/features/guards/repetition.ts";
 import { call, holds, reply, text, user } from "./support.ts";
 
 const KB = 1024;

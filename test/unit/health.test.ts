@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { claimProbe, coolDown, cooldownOf, reopen } from "../../src/core/health/cooldown.ts";
-import { crowdAfterReply, crowdAfterThrottle } from "../../src/core/health/crowd.ts";
 import { forget, forgive } from "../../src/core/health/learn.ts";
 import { HEALTHY } from "../../src/core/health/state.ts";
+import { concurrencyAfterReply, concurrencyAfterThrottle } from "../../src/features/pace/concurrency-limit.ts";
 import { parseHealth, serializeHealth } from "../../src/store/format.ts";
 import { failure, MINUTE, NOW_MS, target } from "./support.ts";
 
@@ -78,15 +78,15 @@ describe("cooldowns", () => {
 		const stated = cooled(failure("transient", { waitMs: 5000 }));
 		expect([forgive(cooled(failure("transient")), [A], 1).cooldowns, forgive(stated, [A], 1)]).toEqual([{}, stated]);
 		const rows = { "a/1": { sinceMs: 0 } };
-		const forgotten = forget({ ...stated, crowds: rows, outages: rows, learnedPaces: rows }, A, 1);
-		expect({ ...forgotten, reopened: {} }).toEqual(HEALTHY);
+		const forgotten = forget({ ...stated, concurrencyLimits: rows, outages: rows, adaptiveRates: rows }, A, 1);
+		expect({ ...forgotten, recoveries: {} }).toEqual(HEALTHY);
 	});
 });
 
 describe("a limit on concurrency", () => {
 	const throttle = (crowd, others, fields) =>
-		crowdAfterThrottle(crowd, { sentAtMs: 1000, nowMs: 1000, others, ...fields });
-	const reply = (crowd, sentAtMs, nowMs, others = 0) => crowdAfterReply(crowd, { sentAtMs, nowMs, others });
+		concurrencyAfterThrottle(crowd, { sentAtMs: 1000, nowMs: 1000, others, ...fields });
+	const reply = (crowd, sentAtMs, nowMs, others = 0) => concurrencyAfterReply(crowd, { sentAtMs, nowMs, others });
 	const suspected = throttle(undefined, 0, { isNamed: false });
 	const two = reply(reply(suspected, 999, 1200), 999, 1201);
 

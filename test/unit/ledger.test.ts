@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { sightingsIn, spentInDayUsd, withSpending } from "../../src/core/ledger.ts";
+import { sightingsIn, spentInDayUsd, withSpending } from "../../src/features/spending/ledger.ts";
 
 const HOUR_MS = 3_600_000;
 

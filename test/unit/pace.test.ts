@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { DEFAULT_LIMITS } from "../../harness/simulation.ts";
-import { afterDeparture, currentGapMs, slowDown, speedUp } from "../../src/core/health/learned-pace.ts";
-import { admit, keepDistance, TICKET_LEASE_MS } from "../../src/core/health/queue.ts";
 import { HEALTHY } from "../../src/core/health/state.ts";
+import { afterDeparture, currentGapMs, slowDown, speedUp } from "../../src/features/pace/adaptive-rate.ts";
+import { admit, keepDistance, LEASE_MS } from "../../src/features/pace/queue.ts";
 import { MINUTE } from "./support.ts";
 
 const backoff = DEFAULT_LIMITS.rateLimitBackoff;
@@ -105,7 +105,7 @@ describe("the queue", () => {
 		const ask = queue([limit("a", 500)]);
 		ask("x", 0);
 		ask("y", 0);
-		expect([ask("z", TICKET_LEASE_MS - 1) === "go", ask("z", TICKET_LEASE_MS)]).toEqual([false, "go"]);
+		expect([ask("z", LEASE_MS - 1) === "go", ask("z", LEASE_MS)]).toEqual([false, "go"]);
 	});
 
 	test("goes by today's gap, and not by the one that was stored", () => {
@@ -118,24 +118,20 @@ describe("the queue", () => {
 	test("counts the requests under way in a limit's scope, until their leases end", () => {
 		const ask = queue([limit("a", 0, 2)]);
 		const elsewhere = { key: "ab/1", stated: [limit("ab", 0, 1)] };
-		expect([
-			ask("w", 0, elsewhere),
-			ask("x", 0),
-			ask("y", 0, { key: "A/2" }),
-			ask("z", 1),
-			ask("z", TICKET_LEASE_MS),
-		]).toEqual(["go", "go", "go", "crowd 1, ask at 21", "go"]);
+		expect([ask("w", 0, elsewhere), ask("x", 0), ask("y", 0, { key: "A/2" }), ask("z", 1), ask("z", LEASE_MS)]).toEqual(
+			["go", "go", "go", "crowd 1, ask at 21", "go"],
+		);
 	});
 
 	test("holds a prompt no longer than it is told to for a pace that was guessed, and ignores an absurd one", () => {
-		const health = { ...HEALTHY, learnedPaces: { "a/1": paced } };
+		const health = { ...HEALTHY, adaptiveRates: { "a/1": paced } };
 		expect(queue([], health)("x", 0)).toBe("pace 2000, ask at 200");
 		expect(queue([], health)("x", 0, { guessEndsAtMs: 50 })).toBe("pace 50, ask at 50");
 		expect(queue([], health)("x", 0, { longestGuessMs: 1999 })).toBe("go");
 	});
 
 	test("spaces those that wait for a learned pace, on that target alone", () => {
-		const ask = queue([], { ...HEALTHY, learnedPaces: { "a/1": paced, "a/2": paced } });
+		const ask = queue([], { ...HEALTHY, adaptiveRates: { "a/1": paced, "a/2": paced } });
 		expect([ask("w", 0, { key: "a/2" }), ask("x", 1), ask("y", 2), ask("y", 2500)]).toEqual([
 			"pace 2000, ask at 200",
 			"pace 2000, ask at 201",

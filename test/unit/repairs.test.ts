@@ -1,16 +1,16 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { Case, MAX_NAMED_CURES } from "../../src/core/case.ts";
 import { gatherEvidence } from "../../src/core/failure/evidence.ts";
 import { blocksOf, callsOf, textOf } from "../../src/core/message.ts";
+import { plainSchema } from "../../src/features/repair/kinds/tools.ts";
+import { Case, MAX_NAMED_REPAIRS } from "../../src/features/repair/repair-search.ts";
 import {
 	describe as describeChange,
 	editedEffort,
 	editedHistory,
 	editedPayload,
 	REPAIRS,
-} from "../../src/core/repair/repairs.ts";
-import { plainSchema } from "../../src/core/repair/tools.ts";
+} from "../../src/features/repair/repairs.ts";
 import { classOf } from "./class-of.ts";
 import { call, holds, reply, text, user } from "./support.ts";
 
@@ -535,7 +535,7 @@ describe("a case", () => {
 			undefined,
 		]);
 		const errors = Array.from(
-			{ length: MAX_NAMED_CURES + 1 },
+			{ length: MAX_NAMED_REPAIRS + 1 },
 			(_, index) => `400 max_tokens: at most ${30_000 - 1000 * index}`,
 		);
 		expect([treat(errors.slice(1), CAPPED).name, treat(errors, CAPPED).name]).toEqual(["output-cap", undefined]);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isCut, scaleShown } from "../../src/core/size/silent-cut.ts";
+import { isCut, scaleShown } from "../../src/features/size/silent-cut.ts";
 
 const words = (tokens) => "one more".repeat(tokens / 2);
 const say = (role, tokens) => ({ role, content: words(tokens) });

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { limitShownBy } from "../../src/core/size/limit.ts";
-import { compaction, latestTurnAt, shortening } from "../../src/core/size/plan.ts";
-import { capWithin, shortened } from "../../src/core/size/shorten.ts";
-import { SummaryText } from "../../src/core/size/summary-text.ts";
+import { limitShownBy } from "../../src/features/size/limit.ts";
+import { compaction, latestTurnAt, shortening } from "../../src/features/size/plan.ts";
+import { capWithin, shortened } from "../../src/features/size/shorten.ts";
+import { SummaryText } from "../../src/features/size/summary-text.ts";
 import { holds } from "./support.ts";
 
 test.each([

@@ -61,7 +61,7 @@ export function cooldownOf(health: Health, target: Target, nowMs: number): Coold
 export function hasReopened(health: Health, target: Target, sinceMs: number): boolean {
 	return (
 		rowsOf(health, target).length === 0 &&
-		keysOf(target).some((key) => Number(health.reopened[key]?.sinceMs) >= sinceMs)
+		keysOf(target).some((key) => Number(health.recoveries[key]?.sinceMs) >= sinceMs)
 	);
 }
 
@@ -71,7 +71,7 @@ export function withRemembered(health: Health, seen: Health["cooldowns"], nowMs:
 		const { sinceMs, probeAtMs } = cooldown;
 		const newsMs = Math.max(
 			rest.cooldowns[key]?.sinceMs ?? Number.NEGATIVE_INFINITY,
-			rest.reopened[key]?.sinceMs ?? Number.NEGATIVE_INFINITY,
+			rest.recoveries[key]?.sinceMs ?? Number.NEGATIVE_INFINITY,
 		);
 		// One that began after now is from before the clock was set back.
 		const isLost = sinceMs <= nowMs && nowMs < probeAtMs && newsMs < sinceMs - CLOCK_STEP_MS;
@@ -113,7 +113,7 @@ export function reopen(health: Health, target: Target, knownAtMs: number): Healt
 		.filter(([, { sinceMs }]) => sinceMs <= knownAtMs)
 		.reduce((rest, [key, { probeAtMs }]) => {
 			const mark = { sinceMs: knownAtMs, untilMs: Math.max(probeAtMs, knownAtMs + PROBE_LEASE_MS) };
-			return withRow(withRow(rest, "cooldowns", key, undefined), "reopened", key, mark);
+			return withRow(withRow(rest, "cooldowns", key, undefined), "recoveries", key, mark);
 		}, health);
 }
 

@@ -1,10 +1,10 @@
+import { type Success, slowDown, speedUp } from "../../features/pace/adaptive-rate.ts";
+import { concurrencyAfterReply, concurrencyAfterThrottle, limitOf } from "../../features/pace/concurrency-limit.ts";
 import type { PlanWindow } from "../failure/rate-headers.ts";
 import { type Backoff, backoffMs } from "../policy/backoff.ts";
 import { accountKeyOf, type Target } from "../target.ts";
 import { coolDown, cooldownOf, reopen, type Strike } from "./cooldown.ts";
-import { crowdAfterReply, crowdAfterThrottle, limitOf } from "./crowd.ts";
-import { type Success, slowDown, speedUp } from "./learned-pace.ts";
-import { type Health, laneOf, withRow } from "./state.ts";
+import { type Health, limitKeyOf, withRow } from "./state.ts";
 
 /** A probe that is this late has nobody waiting for it any more. */
 const ABANDONED_PROBE_MS = 60_000;
@@ -31,7 +31,7 @@ export interface ReplyReport extends Success {
 /** What a failure tells other requests and other processes. Returns `health` itself if nothing. */
 export function learnFromFailure(before: Health, report: FailureReport): Health {
 	const { target, failure, sentAtMs, nowMs, others, paceBackoff, probe } = report;
-	const key = laneOf(before, target);
+	const key = limitKeyOf(before, target);
 	let health = withPlanWindow(report.cools ? coolDown(before, report) : before, report);
 	const outage = health.outages[key];
 	const isLive = outage !== undefined && sentAtMs < outage.nextAtMs + ABANDONED_PROBE_MS;
@@ -42,31 +42,36 @@ export function learnFromFailure(before: Health, report: FailureReport): Health 
 	}
 	if (failure.class !== "rate_limit") return health;
 	const isNamed = failure.trait === "concurrency";
-	health = withRow(health, "crowds", key, crowdAfterThrottle(health.crowds[key], { sentAtMs, nowMs, others, isNamed }));
-	if (!paceBackoff || limitOf(health.crowds[key])) return health;
+	health = withRow(
+		health,
+		"concurrencyLimits",
+		key,
+		concurrencyAfterThrottle(health.concurrencyLimits[key], { sentAtMs, nowMs, others, isNamed }),
+	);
+	if (!paceBackoff || limitOf(health.concurrencyLimits[key])) return health;
 	const throttle = {
 		sentAtMs,
 		nowMs,
 		statesWait: failure.waitMs !== undefined,
 		backoff: paceBackoff,
 	};
-	return withRow(health, "learnedPaces", key, slowDown(health.learnedPaces[key], throttle));
+	return withRow(health, "adaptiveRates", key, slowDown(health.adaptiveRates[key], throttle));
 }
 
 export function learnFromReply(before: Health, report: ReplyReport): Health {
 	const { target, sentAtMs } = report;
-	const key = laneOf(before, target);
+	const key = limitKeyOf(before, target);
 	const { [key]: outage } = before.outages;
-	const { [key]: crowd } = before.crowds;
-	const { [key]: pace } = before.learnedPaces;
-	const nextCrowd = crowd && crowdAfterReply(crowd, report);
+	const { [key]: crowd } = before.concurrencyLimits;
+	const { [key]: pace } = before.adaptiveRates;
+	const nextCrowd = crowd && concurrencyAfterReply(crowd, report);
 	// A crowd explains the throttles so far, so no probe is called for.
 	const isExplained = crowd?.limit === 0 && (nextCrowd?.limit ?? 0) > 0;
 	const nextPace = pace && speedUp(pace, report);
 	let health = reopen(before, target, sentAtMs);
 	if (outage && (outage.sinceMs <= sentAtMs || isExplained)) health = withRow(health, "outages", key, undefined);
-	health = withRow(health, "learnedPaces", key, nextPace);
-	health = withRow(health, "crowds", key, nextPace || nextCrowd?.limit ? nextCrowd : undefined);
+	health = withRow(health, "adaptiveRates", key, nextPace);
+	health = withRow(health, "concurrencyLimits", key, nextPace || nextCrowd?.limit ? nextCrowd : undefined);
 	return withPlanWindow(health, report);
 }
 
@@ -83,7 +88,7 @@ export function forgive(health: Health, targets: readonly Target[], nowMs: numbe
 
 /** The user knows better. */
 export function forget(health: Health, target: Target, nowMs: number): Health {
-	const tables = ["learnedPaces", "crowds", "outages"] as const;
+	const tables = ["adaptiveRates", "concurrencyLimits", "outages"] as const;
 	const reopened = reopen(health, target, nowMs);
-	return tables.reduce((rest, table) => withRow(rest, table, laneOf(health, target), undefined), reopened);
+	return tables.reduce((rest, table) => withRow(rest, table, limitKeyOf(health, target), undefined), reopened);
 }

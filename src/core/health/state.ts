@@ -1,8 +1,8 @@
 // What pi processes tell each other. Every time is a Unix time in milliseconds, and `sinceMs` is when a row was set.
 
+import type { ProvenRepair } from "../../features/repair/proven-repair.ts";
 import type { FailureClass } from "../failure/failure.ts";
 import type { PlanWindow } from "../failure/rate-headers.ts";
-import type { Cure } from "../repair/cure.ts";
 import { keyOf, type Target } from "../target.ts";
 
 export interface Cooldown {
@@ -28,7 +28,7 @@ export interface StatedPace {
 }
 
 /** The pace learned from a target's throttles. `sinceMs` is the latest throttle that changed it. */
-export interface LearnedPace {
+export interface AdaptiveRate {
 	sinceMs: number;
 	/** When the next request may leave, and when the latest pause ends. */
 	nextAtMs: number;
@@ -48,7 +48,7 @@ export interface LearnedPace {
 }
 
 /** What is known of how many requests a target takes at once. `sinceMs` is its first throttle. */
-export interface Crowd {
+export interface ConcurrencyLimit {
 	sinceMs: number;
 	seenAtMs: number;
 	/** 0 is no limit. */
@@ -71,7 +71,7 @@ export interface Outage {
 }
 
 /** A request's place in the queue, and then its permit. It lapses unless its process renews it. */
-export interface Ticket {
+export interface Lease {
 	sinceMs: number;
 	untilMs: number;
 	key: string;
@@ -85,19 +85,19 @@ export interface Health {
 	/** Also by `accountKeyOf`. */
 	cooldowns: Table<Cooldown>;
 	/** By the key of a cooldown that a good reply or the user has ended. A row that is merely missing proves nothing. */
-	reopened: Table<{ sinceMs: number; untilMs: number }>;
-	/** By `laneOf`, like `crowds` and `outages`. */
-	learnedPaces: Table<LearnedPace>;
+	recoveries: Table<{ sinceMs: number; untilMs: number }>;
+	/** By `limitKeyOf`, like `concurrencyLimits` and `outages`. */
+	adaptiveRates: Table<AdaptiveRate>;
 	/** By the key in the `pace` setting. */
 	statedPaces: Table<StatedPace>;
-	crowds: Table<Crowd>;
+	concurrencyLimits: Table<ConcurrencyLimit>;
 	outages: Table<Outage>;
 	/** By the request's id. */
-	tickets: Table<Ticket>;
+	leases: Table<Lease>;
 	/** By `accountKeyOf`. */
 	planWindows: Table<PlanWindow & { sinceMs: number }>;
 	/** Those that lose no content, by their id. */
-	cures: Table<Cure>;
+	cures: Table<ProvenRepair>;
 	/** By the same key: a cure that loses quality, whose cause only one session has met, and only once. */
 	sightings: Table<{ sinceMs: number; untilMs: number }>;
 	/** By model and endpoint: a rejection that a session took to the chain. */
@@ -106,12 +106,12 @@ export interface Health {
 
 export const HEALTHY: Health = {
 	cooldowns: {},
-	reopened: {},
-	learnedPaces: {},
+	recoveries: {},
+	adaptiveRates: {},
 	statedPaces: {},
-	crowds: {},
+	concurrencyLimits: {},
 	outages: {},
-	tickets: {},
+	leases: {},
 	planWindows: {},
 	cures: {},
 	sightings: {},
@@ -119,8 +119,15 @@ export const HEALTHY: Health = {
 };
 
 /** Whether nothing is known that could hold or steer a request. Then one look serves a whole turn. */
-export function isBlank({ cooldowns, learnedPaces, statedPaces, crowds, outages, tickets }: Health): boolean {
-	return [cooldowns, learnedPaces, statedPaces, crowds, outages, tickets].every(
+export function isBlank({
+	cooldowns,
+	adaptiveRates,
+	statedPaces,
+	concurrencyLimits,
+	outages,
+	leases,
+}: Health): boolean {
+	return [cooldowns, adaptiveRates, statedPaces, concurrencyLimits, outages, leases].every(
 		(table) => Object.keys(table).length === 0,
 	);
 }
@@ -137,8 +144,8 @@ export function withRow<Name extends keyof Health>(
 }
 
 /** The key of what is learned of a credential's limits. Older files keep a row by account, which counts too. */
-export function laneOf(health: Health, target: Target): string {
+export function limitKeyOf(health: Health, target: Target): string {
 	const key = keyOf(target);
-	const isKeptByAccount = key in health.learnedPaces || key in health.crowds || key in health.outages;
+	const isKeptByAccount = key in health.adaptiveRates || key in health.concurrencyLimits || key in health.outages;
 	return isKeptByAccount || !target.credential ? key : `${key}/#${target.credential}`;
 }

@@ -1,6 +1,6 @@
+import { type Applicant, admit, isLimited, LEASE_MS, othersUnderWay } from "../../features/pace/queue.ts";
 import type { Wait } from "../step.ts";
 import { withRemembered } from "./cooldown.ts";
-import { type Applicant, admit, isLimited, othersUnderWay, TICKET_LEASE_MS } from "./queue.ts";
 import { HEALTHY, type Health, isBlank, withRow } from "./state.ts";
 
 /** While nothing is wrong, the looks at a reply and before the next request are one read. */
@@ -88,16 +88,16 @@ export class HealthStore {
 		return this.transact((before, nowMs) => {
 			const { health, wait } = isLimited(before, applicant)
 				? admit(before, applicant, nowMs)
-				: { health: withRow(before, "tickets", id, undefined), wait: undefined };
-			const ticket = health.tickets[id];
-			const change = (row: () => typeof ticket): void => {
-				if (ticket) void this.#backend.update((latest) => withRow(latest, "tickets", id, row()));
+				: { health: withRow(before, "leases", id, undefined), wait: undefined };
+			const lease = health.leases[id];
+			const change = (row: () => typeof lease): void => {
+				if (lease) void this.#backend.update((latest) => withRow(latest, "leases", id, row()));
 			};
 			const permit: Permit = {
 				wait,
 				others: othersUnderWay(health, key, id, nowMs),
-				isLeased: ticket?.isSent === true,
-				renew: () => change(() => ticket && { ...ticket, untilMs: this.#now() + TICKET_LEASE_MS }),
+				isLeased: lease?.isSent === true,
+				renew: () => change(() => lease && { ...lease, untilMs: this.#now() + LEASE_MS }),
 				giveBack: () => change(() => undefined),
 			};
 			return [health, permit];

@@ -2,7 +2,7 @@ import { isAboutAccount } from "../failure/failure.ts";
 import type { Cooldown } from "../health/state.ts";
 import type { Skip, Switch } from "../step.ts";
 import { keyOf, nameOf, ownerOf, type Target } from "../target.ts";
-import type { Burst, Tries } from "./burst.ts";
+import type { FailureHistory, TargetFailures } from "./failure-history.ts";
 import type { Limits } from "./limits.ts";
 
 /** The primary or a model of its chain, on one account, as it stands for the conversation at hand. */
@@ -32,13 +32,13 @@ export interface Choices {
 }
 
 /** All that the choice of a target goes by. */
-export interface Field extends Choices {
+export interface PolicyInput extends Choices {
 	nowMs: number;
-	burst: Burst;
+	burst: FailureHistory;
 	limits: Limits;
 }
 
-export function triesOf({ target }: Pick<Candidate, "target">, burst: Burst): Tries | undefined {
+export function failuresOf({ target }: Pick<Candidate, "target">, burst: FailureHistory): TargetFailures | undefined {
 	return burst[keyOf(target)];
 }
 
@@ -53,7 +53,7 @@ export function labelOf(target: Target): string {
 }
 
 /** Why a switch to this candidate is ruled out, whatever its health. */
-export function ruledOut(candidate: Candidate, { primary, burst, limits }: Field): string | undefined {
+export function ruledOut(candidate: Candidate, { primary, burst, limits }: PolicyInput): string | undefined {
 	const { target, unusable } = candidate;
 	if (unusable) return unusable;
 	const tried = Object.values(burst);
@@ -62,7 +62,7 @@ export function ruledOut(candidate: Candidate, { primary, burst, limits }: Field
 	) {
 		return "its provider rejected the key";
 	}
-	const own = triesOf(candidate, burst);
+	const own = failuresOf(candidate, burst);
 	if (own) return own.readyAtMs === undefined ? "already failed" : undefined;
 	const sameModel = tried.filter((one) => nameOf(one.target) === nameOf(target));
 	if (sameModel.some(({ last }) => !isAboutAccount(last.class))) return "the fault is not the account's";
@@ -72,13 +72,13 @@ export function ruledOut(candidate: Candidate, { primary, burst, limits }: Field
 }
 
 /** The candidates, other than the active one, that a switch may go to. */
-export function alternatives(field: Field): Candidate[] {
+export function alternatives(field: PolicyInput): Candidate[] {
 	return field.candidates.filter((other) => !isActive(other, field) && !ruledOut(other, field));
 }
 
 /** The first that is open and has not failed in this burst, one without a drawback if there is any. */
-export function firstHealthy(candidates: readonly Candidate[], burst: Burst): Candidate | undefined {
-	const healthy = candidates.filter((candidate) => !candidate.cooldown && !triesOf(candidate, burst));
+export function firstHealthy(candidates: readonly Candidate[], burst: FailureHistory): Candidate | undefined {
+	const healthy = candidates.filter((candidate) => !candidate.cooldown && !failuresOf(candidate, burst));
 	return healthy.find(({ drawback }) => !drawback) ?? healthy[0];
 }
 
@@ -88,11 +88,11 @@ export function earliest<Item>(items: readonly Item[], timeMs: (item: Item) => n
 }
 
 /** The candidates ahead of the chosen one that were passed over, or all of them if none was chosen. */
-export function skips(field: Field, chosen: Candidate | undefined): Skip[] {
+export function skips(field: PolicyInput, chosen: Candidate | undefined): Skip[] {
 	const { candidates, burst } = field;
 	return candidates
 		.slice(0, chosen ? Math.max(0, candidates.indexOf(chosen)) : undefined)
-		.filter((candidate) => !triesOf(candidate, burst))
+		.filter((candidate) => !failuresOf(candidate, burst))
 		.map((candidate) => ({
 			model: labelOf(candidate.target),
 			reason: ruledOut(candidate, field) ?? (candidate.cooldown ? "cooling down" : (candidate.drawback ?? "")),

@@ -1,26 +1,26 @@
 import { type Failure, type FailureClass, passesWithTime } from "../failure/failure.ts";
 import type { Retry, StepAfterFailure } from "../step.ts";
 import { keyOf, nameOf } from "../target.ts";
-import type { Burst, Tries } from "./burst.ts";
 import {
 	alternatives,
 	type Candidate,
 	earliest,
-	type Field,
+	failuresOf,
 	firstHealthy,
 	isActive,
 	labelOf,
+	type PolicyInput,
 	ruledOut,
 	skips,
 	switchTo,
-	triesOf,
 } from "./candidates.ts";
+import type { FailureHistory, TargetFailures } from "./failure-history.ts";
 import { bestOption, type Option } from "./options.ts";
 import {
 	isLoading,
 	isPiStillTrying,
 	longestQuotaWaitMs,
-	type RetryCase,
+	type RetryInput,
 	retryDelayMs,
 	timeLeftMs,
 	whyNoRetry,
@@ -35,7 +35,7 @@ export interface Prospects {
 	isSecondRejection?: boolean;
 }
 
-export interface Situation extends Field, Prospects {
+export interface Situation extends PolicyInput, Prospects {
 	/** From 0 up to 1. */
 	random: number;
 	/** The active target's provider has answered in this session. */
@@ -50,7 +50,7 @@ export interface Verdict {
 	step: StepAfterFailure;
 	/** Present if the step takes it. The failure then uses up no retry. */
 	option?: Option;
-	burst: Burst;
+	burst: FailureHistory;
 	/** Whose fault the failure is taken to be. Only a target's own fault is held against it beyond this prompt. */
 	blame: "target" | "request" | "network";
 	/** Some other target could be asked right now. */
@@ -71,9 +71,9 @@ export function decide(failure: Failure, before: Situation): Verdict {
 	const key = keyOf(before.active);
 	const others = Object.entries(before.burst).flatMap(([other, { last }]) => (other === key ? [] : last));
 	const isOffline = others.length > 0 && [failure, ...others].every(({ trait }) => trait === "unreachable");
-	const retryCase = retryCaseOf(failure, before);
-	const option = bestOption(before.options ?? [], retryCase);
-	const tries = { ...triesAfter(retryCase, before, isOffline), hasOption: option && !option.isLongShot };
+	const input = retryInputOf(failure, before);
+	const option = bestOption(before.options ?? [], input);
+	const tries = { ...triesAfter(input, before, isOffline), hasOption: option && !option.isLongShot };
 	const situation = {
 		...before,
 		burst: { ...before.burst, [key]: tries },
@@ -81,9 +81,9 @@ export function decide(failure: Failure, before: Situation): Verdict {
 	};
 	const healthy = firstHealthy(alternatives(situation), situation.burst);
 	const hasAlternative = healthy !== undefined;
-	if (option && isBest(option, retryCase, situation, healthy)) {
+	if (option && isBest(option, input, situation, healthy)) {
 		const { delayMs = 0, description: reason, name: repair } = option;
-		const { retry } = retryCase;
+		const { retry } = input;
 		const step: Retry = {
 			action: "retry",
 			atMs: before.nowMs + delayMs,
@@ -97,7 +97,7 @@ export function decide(failure: Failure, before: Situation): Verdict {
 	}
 	const isTargets = TARGET_FAULTS.includes(failure.class) && failure.trait !== "long_context";
 	return {
-		step: choose(retryCase, situation, isOffline ? undefined : tries, healthy),
+		step: choose(input, situation, isOffline ? undefined : tries, healthy),
 		burst: situation.burst,
 		blame: isOffline ? "network" : isTargets ? "target" : "request",
 		hasAlternative,
@@ -107,16 +107,16 @@ export function decide(failure: Failure, before: Situation): Verdict {
 /** The order is: a change that loses nothing; a healthy fallback; waiting for another model; the smallest loss. */
 function isBest(
 	{ kind, loss, isProven }: Option,
-	retryCase: RetryCase,
+	input: RetryInput,
 	situation: Situation,
 	healthy: Candidate | undefined,
 ): boolean {
-	const { failure, limits } = retryCase;
+	const { failure, limits } = input;
 	const isLooking = kind === "resend" || kind === "diagnose";
 	if (loss === "none" && !isLooking) return true;
 	if (loss !== "content" && (isProven || situation.isSecondRejection)) return true;
-	if (failure.trait === "outgrown" || !mayLeave(retryCase)) return true;
-	if (isLooking && isForPi(retryCase, situation)) return false;
+	if (failure.trait === "outgrown" || !mayLeave(input)) return true;
+	if (isLooking && isForPi(input, situation)) return false;
 	if (healthy) return healthy.drawback !== undefined;
 	const next = isLooking
 		? undefined
@@ -127,30 +127,34 @@ function isBest(
 	return !next || (loss === "quality" && next.atMs - situation.nowMs > limits.patienceMs);
 }
 
-function isForPi({ failure, retry }: RetryCase, { mayCompact }: Situation): boolean {
+function isForPi({ failure, retry }: RetryInput, { mayCompact }: Situation): boolean {
 	return failure.class === "context_overflow" && mayCompact && retry === 1;
 }
 
-function isRefusal({ failure, limits }: RetryCase): boolean {
+function isRefusal({ failure, limits }: RetryInput): boolean {
 	return failure.class === "content_policy" && !limits.leavesOnRefusal && !failure.isOutage;
 }
 
-function mayLeave(retryCase: RetryCase): boolean {
-	return !isRefusal(retryCase) && retryCase.failure.class !== "truncated";
+function mayLeave(input: RetryInput): boolean {
+	return !isRefusal(input) && input.failure.class !== "truncated";
 }
 
 /** When the user's time for trying ends, counted from the first failure. */
-export function deadlineMs({ burst, limits, nowMs }: Pick<Field, "burst" | "limits" | "nowMs">): number | undefined {
+export function deadlineMs({
+	burst,
+	limits,
+	nowMs,
+}: Pick<PolicyInput, "burst" | "limits" | "nowMs">): number | undefined {
 	if (limits.keepTryingMs === 0) return undefined;
 	return Math.min(nowMs, ...Object.values(burst).map(({ firstAtMs }) => firstAtMs)) + limits.keepTryingMs;
 }
 
-export function retryCaseOf(
+export function retryInputOf(
 	failure: Failure,
 	situation: Pick<Situation, "burst" | "active" | "nowMs" | "hasAnswered" | "expectedSpellMs" | "random" | "limits">,
-): RetryCase {
+): RetryInput {
 	const { burst, active, nowMs, hasAnswered, expectedSpellMs, random, limits } = situation;
-	const { failures = {}, firstAtMs = nowMs, delayedMs = 0 }: Partial<Tries> = burst[keyOf(active)] ?? {};
+	const { failures = {}, firstAtMs = nowMs, delayedMs = 0 }: Partial<TargetFailures> = burst[keyOf(active)] ?? {};
 	const endMs = deadlineMs(situation);
 	const leftMs = endMs === undefined ? undefined : endMs - nowMs;
 	const retry = (failures[failure.class] ?? 0) + 1;
@@ -167,13 +171,17 @@ export function retryCaseOf(
 	};
 }
 
-function triesAfter(retryCase: RetryCase, { burst, active, primary, nowMs }: Situation, isOffline: boolean): Tries {
-	const { failure, retry, failedMs, delayedMs } = retryCase;
+function triesAfter(
+	input: RetryInput,
+	{ burst, active, primary, nowMs }: Situation,
+	isOffline: boolean,
+): TargetFailures {
+	const { failure, retry, failedMs, delayedMs } = input;
 	// Asking a server that is loading uses up no retry.
-	const count = isLoading(retryCase) ? Math.min(retry, 4) : retry;
+	const count = isLoading(input) ? Math.min(retry, 4) : retry;
 	const failures = { ...burst[keyOf(active)]?.failures, [failure.class]: count };
 	const counted = { target: active, failures, firstAtMs: nowMs - failedMs, lastAtMs: nowMs, last: failure };
-	const delayMs = retryDelayMs(retryCase);
+	const delayMs = retryDelayMs(input);
 	if (delayMs === undefined) return { ...counted, delayedMs };
 	// Offline, each round starts with the primary, so that it is the first to see the network return.
 	const leader = Object.values(burst).find(({ target }) => nameOf(target) === primary);
@@ -182,41 +190,38 @@ function triesAfter(retryCase: RetryCase, { burst, active, primary, nowMs }: Sit
 }
 
 function choose(
-	retryCase: RetryCase,
+	input: RetryInput,
 	situation: Situation,
-	tries: Tries | undefined,
+	tries: TargetFailures | undefined,
 	healthy: Candidate | undefined,
 ): StepAfterFailure {
 	const { nowMs, candidates, burst } = situation;
-	if (isForPi(retryCase, situation)) {
+	if (isForPi(input, situation)) {
 		return { action: "hand_over", to: "compaction", reason: "pi compacts the conversation and tries again" };
 	}
-	if (
-		tries?.readyAtMs !== undefined &&
-		(!mayLeave(retryCase) || isWorthStaying(retryCase, situation, tries, healthy))
-	) {
-		return retryStep(retryCase, tries.readyAtMs, "this model is worth another try", nowMs);
+	if (tries?.readyAtMs !== undefined && (!mayLeave(input) || isWorthStaying(input, situation, tries, healthy))) {
+		return retryStep(input, tries.readyAtMs, "this model is worth another try", nowMs);
 	}
-	const reason = isRefusal(retryCase) ? "a refusal is not retried or taken to another model" : whyNoRetry(retryCase);
-	if (!mayLeave(retryCase)) return { action: "stop", skipped: [], reason };
+	const reason = isRefusal(input) ? "a refusal is not retried or taken to another model" : whyNoRetry(input);
+	if (!mayLeave(input)) return { action: "stop", skipped: [], reason };
 	const open = alternatives(situation);
 	const contenders = candidates.filter((one) => isActive(one, situation) || open.includes(one));
 	if (contenders.length === open.length) contenders.push({ target: situation.active, contextWindow: 0 });
 	const next = healthy ? { candidate: healthy, atMs: nowMs } : firstToReopen(situation, contenders);
 	if (next) {
 		if (isActive(next.candidate, situation))
-			return retryStep(retryCase, next.atMs, "no other model is ready sooner", nowMs);
+			return retryStep(input, next.atMs, "no other model is ready sooner", nowMs);
 		const why = healthy ? "it is the next that is ready" : "it is the first to reopen";
 		return switchTo(next.candidate, next.atMs, why, skips(situation, next.candidate));
 	}
 	const others = candidates.filter((one) => !isActive(one, situation));
-	const curable = others.find((one) => !one.unusable && triesOf(one, burst)?.hasOption);
+	const curable = others.find((one) => !one.unusable && failuresOf(one, burst)?.hasOption);
 	if (curable) return switchTo(curable, nowMs, "it may yet be repaired");
 	const small = others.find(
 		(one) =>
 			one.mayFit &&
 			!one.cooldown?.stated &&
-			!triesOf(one, burst) &&
+			!failuresOf(one, burst) &&
 			!ruledOut({ ...one, unusable: undefined }, situation),
 	);
 	if (small)
@@ -234,32 +239,30 @@ function choose(
 	};
 }
 
-function retryStep(retryCase: RetryCase, atMs: number, reason: string, nowMs: number): Retry {
-	const { failure, retry, limits } = retryCase;
+function retryStep(input: RetryInput, atMs: number, reason: string, nowMs: number): Retry {
+	const { failure, retry, limits } = input;
 	const isGraceOnly = failure.class === "quota" && limits.quotaMaxWaitMs === 0;
 	const budget = failure.doubtful ? limits.piRetries : isGraceOnly ? 0 : limits.maxRetries[failure.class];
 	const maxRetries = Math.max(retry, budget);
 	// One empty reply is mostly chance, and so are the errors that pi alone would sit out.
 	const isChance =
-		failure.class === "transient"
-			? retry === 1 || isPiStillTrying(retryCase)
-			: failure.class === "empty" && retry === 1;
+		failure.class === "transient" ? retry === 1 || isPiStillTrying(input) : failure.class === "empty" && retry === 1;
 	const nudge = failure.nudge !== undefined && !isChance;
-	const leftMs = timeLeftMs(retryCase);
+	const leftMs = timeLeftMs(input);
 	const deadline = leftMs === undefined ? {} : { deadlineMs: nowMs + leftMs };
 	return { action: "retry", atMs, retry, maxRetries, nudge, reason, ...deadline };
 }
 
 /** A switch loses the prompt cache, so a short wait beats one. */
 function isWorthStaying(
-	retryCase: RetryCase,
+	input: RetryInput,
 	situation: Situation,
-	tries: Tries,
+	tries: TargetFailures,
 	healthy: Candidate | undefined,
 ): boolean {
-	const { failure, retry, limits } = retryCase;
+	const { failure, retry, limits } = input;
 	if (failure.trait === "slow") return false;
-	if (failure.isAwaited || (situation.isSecondRejection && isPiStillTrying(retryCase))) return true;
+	if (failure.isAwaited || (situation.isSecondRejection && isPiStillTrying(input))) return true;
 	switch (failure.class) {
 		case "rate_limit":
 			return tries.delayedMs <= limits.patienceMs;
@@ -269,7 +272,7 @@ function isWorthStaying(
 		}
 		case "transient":
 		case "unknown":
-			if (isLoading(retryCase)) return retryCase.failedMs + (failure.waitMs ?? 0) <= limits.patienceMs;
+			if (isLoading(input)) return input.failedMs + (failure.waitMs ?? 0) <= limits.patienceMs;
 			return retry === 1 && (failure.waitMs ?? 0) <= limits.patienceMs && !situation.isFlaky;
 		default:
 			return retry <= limits.maxRetries[failure.class];
@@ -295,12 +298,12 @@ function firstToReopen(
 	const { burst, nowMs } = situation;
 	const options = contenders.flatMap((candidate) => {
 		const atMs = isActive(candidate, situation)
-			? triesOf(candidate, burst)?.readyAtMs
+			? failuresOf(candidate, burst)?.readyAtMs
 			: reopensAtMs(candidate, situation);
 		return atMs === undefined ? [] : [{ candidate, atMs: Math.max(nowMs, atMs) }];
 	});
 	// A cooldown that we guessed steers, but keeps no target from its turn once the others have failed.
-	const unasked = contenders.find((other) => other.cooldown?.stated === false && !triesOf(other, burst));
+	const unasked = contenders.find((other) => other.cooldown?.stated === false && !failuresOf(other, burst));
 	if (unasked) return { candidate: unasked, atMs: nowMs };
 	const endMs = deadlineMs(situation) ?? Number.POSITIVE_INFINITY;
 	return earliest(
@@ -311,10 +314,10 @@ function firstToReopen(
 
 function reopensAtMs(candidate: Candidate, { burst, limits, nowMs }: Situation): number | undefined {
 	const { cooldown } = candidate;
-	const readyAtMs = triesOf(candidate, burst)?.readyAtMs;
+	const readyAtMs = failuresOf(candidate, burst)?.readyAtMs;
 	if (!cooldown) return readyAtMs;
 	if (!cooldown.stated) return readyAtMs ?? cooldown.probeAtMs;
-	const longestMs = limits.keepTryingMs || longestQuotaWaitMs(limits, triesOf(candidate, burst)?.failures.quota);
+	const longestMs = limits.keepTryingMs || longestQuotaWaitMs(limits, failuresOf(candidate, burst)?.failures.quota);
 	const mayWait = passesWithTime(cooldown.cause) || cooldown.untilMs - nowMs <= longestMs;
 	return mayWait ? Math.max(readyAtMs ?? 0, cooldown.untilMs) : undefined;
 }

@@ -1,5 +1,5 @@
+import type { StatedLimit } from "../../features/pace/queue.ts";
 import type { FailureClass } from "../failure/failure.ts";
-import type { StatedLimit } from "../health/queue.ts";
 import { ownerOf, type Target } from "../target.ts";
 import type { Backoff } from "./backoff.ts";
 

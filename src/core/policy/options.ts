@@ -1,8 +1,9 @@
 // What could be done about a failure other than to wait or to leave, and when that is open.
+
+import { type Change, LOSSES, type Loss } from "../../features/repair/repair.ts";
 import { passesWithTime } from "../failure/failure.ts";
 import { isPlainFault } from "../failure/rules.ts";
-import { type Change, LOSSES, type Loss } from "../repair/repair.ts";
-import { isPiStillTrying, type RetryCase, retryDelayMs } from "./retry-delay.ts";
+import { isPiStillTrying, type RetryInput, retryDelayMs } from "./retry-delay.ts";
 
 export interface Option {
 	/** `resend` and `diagnose` only look for the cause. */
@@ -20,12 +21,12 @@ export interface Option {
 }
 
 /** Whether the failure has to be given more time before anything is changed, whatever its words name. */
-export function needsTime(retryCase: RetryCase, isProven = false): boolean {
-	const { failure, retry, limits } = retryCase;
-	if (retryDelayMs(retryCase) === undefined) return false;
+export function needsTime(input: RetryInput, isProven = false): boolean {
+	const { failure, retry, limits } = input;
+	if (retryDelayMs(input) === undefined) return false;
 	if (failure.waitMs !== undefined) return passesWithTime(failure.class);
 	const isPassing = passesWithTime(failure.class);
-	if ((isPassing || failure.doubtful) && isPiStillTrying(retryCase)) return true;
+	if ((isPassing || failure.doubtful) && isPiStillTrying(input)) return true;
 	if (isProven) return false;
 	// Under `keepTryingMs` the retries never run out, so the count still says when to look for another cause.
 	if (failure.isOutage) return retry <= limits.maxRetries.transient;
@@ -34,8 +35,8 @@ export function needsTime(retryCase: RetryCase, isProven = false): boolean {
 }
 
 /** Of those that are open, the one that loses least; of equals, the first. A new credential changes no request. */
-export function bestOption(options: readonly Option[], retryCase: RetryCase): Option | undefined {
+export function bestOption(options: readonly Option[], input: RetryInput): Option | undefined {
 	return options
-		.filter(({ kind, isProven }) => kind === "renew" || !needsTime(retryCase, isProven))
+		.filter(({ kind, isProven }) => kind === "renew" || !needsTime(input, isProven))
 		.toSorted((a, b) => LOSSES.indexOf(a.loss) - LOSSES.indexOf(b.loss))[0];
 }

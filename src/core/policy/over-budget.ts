@@ -1,17 +1,17 @@
 import { mustWaitOut } from "../health/cooldown.ts";
 import type { Stop, Wait } from "../step.ts";
-import { type Candidate, type Field, labelOf, skips, triesOf } from "./candidates.ts";
+import { type Candidate, failuresOf, labelOf, type PolicyInput, skips } from "./candidates.ts";
 import { deadlineMs } from "./decide.ts";
 import { longestQuotaWaitMs } from "./retry-delay.ts";
 
 /** At the limit on spending, a target that is known to be closed is waited for or given up, and is not asked. */
-export function whenOverBudget(field: Field, current: Candidate, pollMs: number): Stop | Wait | undefined {
+export function whenOverBudget(field: PolicyInput, current: Candidate, pollMs: number): Stop | Wait | undefined {
 	const { candidates, limits, nowMs } = field;
 	const { cooldown, target, isOverBudget } = current;
 	const isClosed = cooldown?.stated === true && !mustWaitOut(cooldown);
 	if (!isOverBudget && !(isClosed && candidates.some((candidate) => candidate.isOverBudget))) return undefined;
 	const reopening = cooldown && isClosed ? { model: labelOf(target), atMs: cooldown.untilMs } : undefined;
-	const longestMs = longestQuotaWaitMs(limits, triesOf(current, field.burst)?.failures.quota);
+	const longestMs = longestQuotaWaitMs(limits, failuresOf(current, field.burst)?.failures.quota);
 	if (reopening && !isOverBudget && reopening.atMs <= (deadlineMs(field) ?? nowMs + longestMs)) {
 		return {
 			action: "wait",

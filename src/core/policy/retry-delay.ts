@@ -13,7 +13,7 @@ const FEWEST_OUTAGE_RETRIES = 6;
 const MAX_NUDGED_RETRIES = 4;
 const TIMED_CLASSES: readonly FailureClass[] = ["rate_limit", "transient", "quota", "stalled", "empty", "unknown"];
 
-export interface RetryCase {
+export interface RetryInput {
 	failure: Failure;
 	/** The number that this retry would have, among the target's failures of the class. */
 	retry: number;
@@ -37,12 +37,12 @@ export function backoffFor({ class: failureClass, trait }: Failure, limits: Limi
 		: transientBackoff;
 }
 
-export function isLoading({ failure, failedMs, limits }: RetryCase): boolean {
+export function isLoading({ failure, failedMs, limits }: RetryInput): boolean {
 	return failure.trait === "loading" && failedMs + (failure.waitMs ?? 0) < limits.loadingMs;
 }
 
 /** The error sounds final, but a control request meets it too. */
-function isDisguisedOutage({ failure, limits }: RetryCase): boolean {
+function isDisguisedOutage({ failure, limits }: RetryInput): boolean {
 	return failure.isOutage === true && !passesWithTime(failure.class) && limits.piRetries > 0;
 }
 
@@ -52,12 +52,12 @@ function piPatienceMs({ piBackoff, piRetries }: Limits, retries = piRetries): nu
 }
 
 /** Whether pi alone, had it met the same failures, would have a try left. */
-export function isPiStillTrying({ retry, delayedMs, limits }: RetryCase): boolean {
+export function isPiStillTrying({ retry, delayedMs, limits }: RetryInput): boolean {
 	return retry <= limits.piRetries || delayedMs < piPatienceMs(limits);
 }
 
 /** The delay that keeps to pi's own times. */
-function piDelayMs({ retry, delayedMs, limits }: RetryCase): number {
+function piDelayMs({ retry, delayedMs, limits }: RetryInput): number {
 	return Math.min(
 		limits.piBackoff.capMs,
 		Math.max(backoffMs(limits.piBackoff, retry), piPatienceMs(limits, retry) - delayedMs),
@@ -65,12 +65,12 @@ function piDelayMs({ retry, delayedMs, limits }: RetryCase): number {
 }
 
 /** How much longer time, in place of a count, allows retries; nothing where the count decides. */
-export function timeLeftMs(retryCase: RetryCase): number | undefined {
-	const { failure, retry, failedMs, leftMs, hasAnswered, limits } = retryCase;
+export function timeLeftMs(input: RetryInput): number | undefined {
+	const { failure, retry, failedMs, leftMs, hasAnswered, limits } = input;
 	const isCurable = TIMED_CLASSES.includes(failure.class) && (failure.trait !== "no_credit" || failure.waitMs);
 	if (leftMs !== undefined && isCurable) return leftMs;
-	if (isLoading(retryCase)) return limits.loadingMs - failedMs;
-	if (isDisguisedOutage(retryCase) && hasAnswered) {
+	if (isLoading(input)) return limits.loadingMs - failedMs;
+	if (isDisguisedOutage(input) && hasAnswered) {
 		const outageMs =
 			limits.keepTryingMs > 0 ? Math.min(limits.keepTryingMs, LONGEST_DISGUISED_OUTAGE_MS) : piPatienceMs(limits);
 		const isTooFew = retry <= FEWEST_OUTAGE_RETRIES && limits.keepTryingMs === 0;
@@ -80,21 +80,21 @@ export function timeLeftMs(retryCase: RetryCase): number | undefined {
 	return isOffline ? limits.offlineMs - failedMs : undefined;
 }
 
-export function retryDelayMs(retryCase: RetryCase): number | undefined {
-	const { failure, retry, limits } = retryCase;
+export function retryDelayMs(input: RetryInput): number | undefined {
+	const { failure, retry, limits } = input;
 	if (failure.retryForbidden) return undefined;
 	if (failure.isAwaited) return failure.waitMs;
 	const isOwed = failure.doubtful && retry <= limits.piRetries;
-	const ownMs = ownDelayMs(retryCase);
-	const leftMs = timeLeftMs(retryCase);
+	const ownMs = ownDelayMs(input);
+	const leftMs = timeLeftMs(input);
 	if (!isOwed || Number(leftMs) <= 0) return ownMs;
-	return leftMs === undefined ? piDelayMs(retryCase) : Math.min(piDelayMs(retryCase), ownMs ?? leftMs);
+	return leftMs === undefined ? piDelayMs(input) : Math.min(piDelayMs(input), ownMs ?? leftMs);
 }
 
-function ownDelayMs(retryCase: RetryCase): number | undefined {
-	const { failure, retry, delayedMs, limits } = retryCase;
-	const delayMs = failure.waitMs ?? guessedDelayMs(retryCase);
-	const leftMs = timeLeftMs(retryCase);
+function ownDelayMs(input: RetryInput): number | undefined {
+	const { failure, retry, delayedMs, limits } = input;
+	const delayMs = failure.waitMs ?? guessedDelayMs(input);
+	const leftMs = timeLeftMs(input);
 	// The last try comes at the limit, but a stated wait cannot be cut short.
 	if (leftMs !== undefined) return leftMs > (failure.waitMs ?? 0) ? Math.min(delayMs, leftMs) : undefined;
 	if (retry > limits.maxRetries[failure.class]) return undefined;
@@ -108,10 +108,10 @@ export function longestQuotaWaitMs(limits: Limits, failures = 0, delayedMs = 0):
 	return Math.max(limits.quotaMaxWaitMs - delayedMs, failures <= 1 ? limits.quotaGraceMs : 0);
 }
 
-function guessedDelayMs(retryCase: RetryCase): number {
-	const { failure, retry, failedMs, expectedSpellMs, random, limits } = retryCase;
+function guessedDelayMs(input: RetryInput): number {
+	const { failure, retry, failedMs, expectedSpellMs, random, limits } = input;
 	// Each such attempt is a long reply that is paid for, so there are no more of them than pi would make.
-	if (failure.class === "transient" && failure.nudge && limits.piRetries > 0) return piDelayMs(retryCase);
+	if (failure.class === "transient" && failure.nudge && limits.piRetries > 0) return piDelayMs(input);
 	// The first retry is as quick as ever, since this may be a mere blip.
 	if (failure.class === "transient" && !failure.trait && retry === 2 && expectedSpellMs) {
 		const backoff = limits.transientBackoff;
@@ -125,12 +125,12 @@ function guessedDelayMs(retryCase: RetryCase): number {
 	return failure.class === "empty" && retry > 1 ? backoffMs(limits.transientBackoff, retry - 1, random) : 0;
 }
 
-export function whyNoRetry(retryCase: RetryCase): string {
-	const { failure, limits } = retryCase;
+export function whyNoRetry(input: RetryInput): string {
+	const { failure, limits } = input;
 	if (failure.retryForbidden) return "the provider forbids a retry";
 	if (failure.class === "context_overflow") return "compaction cannot make room";
-	if (isDisguisedOutage(retryCase)) return "a short request fails the same way";
-	if (timeLeftMs(retryCase) !== undefined) {
+	if (isDisguisedOutage(input)) return "a short request fails the same way";
+	if (timeLeftMs(input) !== undefined) {
 		return failure.waitMs
 			? "the stated wait ends after the time allowed for trying"
 			: "the time allowed for trying is up";

@@ -1,9 +1,9 @@
 import { mustWaitOut } from "../health/cooldown.ts";
 import { nameOf } from "../target.ts";
-import { alternatives, type Candidate, earliest, type Field, firstHealthy, isActive } from "./candidates.ts";
+import { alternatives, type Candidate, earliest, firstHealthy, isActive, type PolicyInput } from "./candidates.ts";
 
 /** The target to change to before a request is sent, going by what is already known. */
-export function steer(field: Field): Candidate | undefined {
+export function steer(field: PolicyInput): Candidate | undefined {
 	const { active, primary, candidates, burst, limits, nowMs } = field;
 	const current = candidates.find((candidate) => isActive(candidate, field));
 	const others = alternatives(field);

@@ -1,10 +1,10 @@
 import type { AssistantMessage, AssistantMessageEvent } from "@earendil-works/pi-ai";
 import type { Failure } from "../../core/failure/failure.ts";
-import { type Objection, REPEATED_ARGUMENTS, REPETITION } from "../../core/guard/guards.ts";
-import { type Channel, RepetitionWatch } from "../../core/guard/repetition.ts";
-import type { Change, InputSize } from "../../core/repair/repair.ts";
 import type { Stop } from "../../core/step.ts";
 import type { Target } from "../../core/target.ts";
+import { type Objection, REPEATED_ARGUMENTS, REPETITION } from "../../features/guards/guards.ts";
+import { type Channel, RepetitionWatch } from "../../features/guards/repetition.ts";
+import type { Change, InputSize } from "../../features/repair/repair.ts";
 import { Evidence } from "./evidence.ts";
 import { type Patience, Watchdog } from "./watchdog.ts";
 import type { Call } from "./wrapper.ts";

@@ -2,7 +2,7 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ErrorReport } from "../../core/failure/evidence.ts";
 import type { HttpResponse } from "../../core/failure/failure.ts";
 import type { Message } from "../../core/message.ts";
-import type { Effort, Payload } from "../../core/repair/repair.ts";
+import type { Effort, Payload } from "../../features/repair/repair.ts";
 
 const MAX_DETAIL_CHARS = 8192;
 

@@ -2,9 +2,9 @@
 
 import type { AssistantMessage, AssistantMessageEvent, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import { withoutCredentials } from "../../core/failure/redact.ts";
-import { isPayload, type Payload } from "../../core/repair/repair.ts";
-import { editedEffort, editedHistory, editedPayload } from "../../core/repair/repairs.ts";
 import { ownerOf } from "../../core/target.ts";
+import { isPayload, type Payload } from "../../features/repair/repair.ts";
+import { editedEffort, editedHistory, editedPayload } from "../../features/repair/repairs.ts";
 import { lazyStream } from "../../sdk.ts";
 import { type Access, CREDENTIAL_HEADER, onAccount, secretsIn, storedLogin } from "../accounts/keys.ts";
 import type { Attempt } from "./attempt.ts";

@@ -2,17 +2,17 @@
 // this is the one place that applies the limit on spending, and charges.
 import type { AssistantMessage, AssistantMessageEvent } from "@earendil-works/pi-ai";
 import { fullName } from "../../core/chain.ts";
-import { charsOf } from "../../core/diagnosis/excerpts.ts";
 import type { Message } from "../../core/message.ts";
-import { UNSIGNED_CALLS } from "../../core/repair/reasoning.ts";
 import { nameOf } from "../../core/target.ts";
+import { charsOf } from "../../features/repair/diagnosis/excerpts.ts";
+import { wantsPlaceholderSignatures } from "../../features/repair/gemini.ts";
+import { UNSIGNED_CALLS } from "../../features/repair/kinds/reasoning.ts";
+import { billOf } from "../../features/spending/bill.ts";
+import type { Spending } from "../../features/spending/spending.ts";
 import { lazyStream } from "../../sdk.ts";
 import type { Catalog } from "../models/catalog.ts";
 import type { Session } from "../session.ts";
-import { billOf } from "../spending/bill.ts";
-import type { Spending } from "../spending/spending.ts";
 import { Attempt, type Ended, type Plan } from "./attempt.ts";
-import { wantsPlaceholderSignatures } from "./gemini.ts";
 import { optionsLike, relayOf, sendOwn } from "./send.ts";
 import type { Call, Send } from "./wrapper.ts";
 

@@ -1,7 +1,7 @@
 import type { ContextEvent, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { blocksOf, isSentReply } from "../../core/message.ts";
-import type { InputSize } from "../../core/repair/repair.ts";
 import type { Target } from "../../core/target.ts";
+import type { InputSize } from "../../features/repair/repair.ts";
 import { calculateContextTokens, estimateTokens } from "../../sdk.ts";
 
 type Messages = ContextEvent["messages"];

@@ -1,9 +1,9 @@
 import { fullName } from "../../core/chain.ts";
 import type { Incident } from "../../core/incident.ts";
-import type { Cures } from "../../core/repair/cures.ts";
-import { SMALLER_WINDOW } from "../../core/repair/window.ts";
-import { type Limit, limitShownBy, roomWithin } from "../../core/size/limit.ts";
 import { targetOf } from "../../core/target.ts";
+import { SMALLER_WINDOW } from "../../features/repair/kinds/window.ts";
+import type { ProvenRepairs } from "../../features/repair/proven-repairs.ts";
+import { type Limit, limitShownBy, roomWithin } from "../../features/size/limit.ts";
 import type { Journal } from "../../report/journal.ts";
 import { DEFAULT_COMPACTION_SETTINGS } from "../../sdk.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
@@ -18,9 +18,9 @@ const SMALLEST_GUESS_TOKENS = 4096;
 /** How much each model takes: its listed window, or a smaller limit that this session has met. */
 export class Windows {
 	readonly #session: Session;
-	readonly #cures: Cures;
+	readonly #cures: ProvenRepairs;
 
-	constructor(session: Session, cures: Cures) {
+	constructor(session: Session, cures: ProvenRepairs) {
 		this.#session = session;
 		this.#cures = cures;
 	}

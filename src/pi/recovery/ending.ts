@@ -1,12 +1,12 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { Stop } from "../../core/step.ts";
+import type { Doubts } from "../../features/guards/feature.ts";
 import { exitStatusFor } from "../../report/giving-up.ts";
 import type { Closing } from "../../report/journal.ts";
-import type { Doubts } from "../guards/doubts.ts";
-import { exitWith } from "../job/exit-status.ts";
+import { exitWith } from "../exit-status.ts";
 import type { Session } from "../session.ts";
 import { asError, asFinal } from "../transcript/replacements.ts";
-import type { Driver } from "./driver.ts";
+import type { Driver } from "./dispatcher.ts";
 
 /** Ends a turn that gets no good reply. */
 export class Ending {

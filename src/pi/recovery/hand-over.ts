@@ -8,7 +8,7 @@ import { oneLine } from "../../report/output.ts";
 import { CAUSES } from "../../report/phrases.ts";
 import type { Session } from "../session.ts";
 import { asError, asNoOverflow, asOverflow, piReading } from "../transcript/replacements.ts";
-import type { Driver } from "./driver.ts";
+import type { Driver } from "./dispatcher.ts";
 
 /** What pi's own loop will make of an error, after our help. */
 interface HandOverPlan {

@@ -5,7 +5,7 @@ import { relayOf } from "../attempt/send.ts";
 import { type Call, claimSession, claimSignal } from "../attempt/wrapper.ts";
 import { wrapProvider } from "../attempt/wrapping.ts";
 import type { Session } from "../session.ts";
-import type { Driver, SessionParts } from "./driver.ts";
+import type { Driver, SessionParts } from "./dispatcher.ts";
 
 const NOTABLE_SILENCE_MS = 60_000;
 

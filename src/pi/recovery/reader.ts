@@ -1,4 +1,3 @@
-import type { Sent } from "../../core/case.ts";
 import type { Means } from "../../core/episode.ts";
 import { type ErrorReport, gatherEvidence } from "../../core/failure/evidence.ts";
 import { type Failure, isAboutAccount } from "../../core/failure/failure.ts";
@@ -6,6 +5,7 @@ import { fullestWindow } from "../../core/failure/rate-headers.ts";
 import { excerptOf } from "../../core/failure/redact.ts";
 import type { Incident } from "../../core/incident.ts";
 import { ownerOf } from "../../core/target.ts";
+import type { Sent } from "../../features/repair/repair-search.ts";
 import { plain } from "../../report/output.ts";
 import type { Credentials } from "../accounts/credentials.ts";
 import type { Attempt, Ended } from "../attempt/attempt.ts";

@@ -1,10 +1,10 @@
 import type { AssistantMessage, AssistantMessageEvent, SimpleStreamOptions, Usage } from "@earendil-works/pi-ai";
 import { fullName } from "../../core/chain.ts";
-import { shortfallOf } from "../../core/guard/shortfall.ts";
+import { shortfallOf } from "../../core/failure/shortfall.ts";
 import { textOf } from "../../core/message.ts";
-import { SummaryText } from "../../core/size/summary-text.ts";
 import type { Step } from "../../core/step.ts";
 import { isOurChoice, nameOf } from "../../core/target.ts";
+import { SummaryText } from "../../features/size/summary-text.ts";
 import { lazyStream } from "../../sdk.ts";
 import type { Ended } from "../attempt/attempt.ts";
 import { optionsLike, relayOf, sendOwn } from "../attempt/send.ts";
@@ -12,7 +12,7 @@ import { type Call, claimSignal, type Send } from "../attempt/wrapper.ts";
 import { wrapProvider } from "../attempt/wrapping.ts";
 import { sizeOf } from "../models/conversation-size.ts";
 import { asFinal } from "../transcript/replacements.ts";
-import { Driver, type SessionParts } from "./driver.ts";
+import { Driver, type SessionParts } from "./dispatcher.ts";
 
 const CHARS_PER_TOKEN = 4;
 /** Of a window, what the request may fill. The rest is for the summary. */

@@ -8,22 +8,23 @@ import type {
 	SessionCompactFailedEvent,
 	TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import { FINISH_NUDGE, hasOpenEnding } from "../../core/guard/open-ending.ts";
-import { CONTINUE_NUDGE } from "../../core/guard/shortfall.ts";
+import { CONTINUE_NUDGE } from "../../core/failure/shortfall.ts";
 import type { Incident } from "../../core/incident.ts";
 import { callsOf, textOf } from "../../core/message.ts";
 import type { Retry, Switch } from "../../core/step.ts";
 import type { Target } from "../../core/target.ts";
+import { Doubts } from "../../features/guards/feature.ts";
+import { FINISH_NUDGE, hasOpenEnding } from "../../features/guards/open-ending.ts";
+import { withholdFrom } from "../../features/repair/storage.ts";
+import { OUTGROWN, Room, type Way as WayToRoom } from "../../features/size/fit-turn.ts";
 import { NUDGE_MESSAGE } from "../../report/entries.ts";
 import { type Countdown, countdown } from "../../report/phrases.ts";
 import type { Ended } from "../attempt/attempt.ts";
-import { Doubts } from "../guards/doubts.ts";
-import { exitWith } from "../job/exit-status.ts";
+import { exitWith } from "../exit-status.ts";
 import { conversationSize } from "../models/conversation-size.ts";
 import type { Selection } from "../models/selection.ts";
 import type { Session } from "../session.ts";
 import { editsFor, endsInNudge, type Leftovers, withRepliesBeforeNudges } from "../transcript/context-edits.ts";
-import { withholdFrom } from "../transcript/cures.ts";
 import type { QueueMirror } from "../transcript/queue-mirror.ts";
 import {
 	asError,
@@ -36,13 +37,12 @@ import {
 import { Resumer, workLeft } from "../transcript/resume.ts";
 import { partsIn, withoutCopies, withParts } from "../transcript/whole-reply.ts";
 import { Boundaries } from "./boundaries.ts";
-import { Driver, type SessionParts } from "./driver.ts";
+import { Driver, type SessionParts } from "./dispatcher.ts";
 import { Ending } from "./ending.ts";
 import { HandOver } from "./hand-over.ts";
 import { offerWayOut } from "./offer.ts";
 import { Outgoing } from "./outgoing.ts";
 import { piCompactsFor } from "./own-compaction.ts";
-import { OUTGROWN, Room, type Way as WayToRoom } from "./room.ts";
 import { claimSummaries } from "./summary.ts";
 
 type Messages = ContextEvent["messages"];

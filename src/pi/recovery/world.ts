@@ -6,12 +6,12 @@ import { UserPatterns } from "../../core/failure/user-patterns.ts";
 import type { HealthStore } from "../../core/health/store.ts";
 import { isSentReply } from "../../core/message.ts";
 import type { Choices } from "../../core/policy/candidates.ts";
+import { FailureRate } from "../../core/policy/failure-rate.ts";
 import type { Limits } from "../../core/policy/limits.ts";
-import { TrackRecord } from "../../core/policy/track-record.ts";
 import type { World } from "../../core/world.ts";
+import type { Spending } from "../../features/spending/spending.ts";
 import type { Credentials } from "../accounts/credentials.ts";
 import type { Session } from "../session.ts";
-import type { Spending } from "../spending/spending.ts";
 import { piReading } from "../transcript/replacements.ts";
 
 const POLL_MS = 200;
@@ -22,7 +22,7 @@ export class SessionWorld {
 	readonly #store: HealthStore;
 	readonly #credentials: Credentials;
 	readonly #spending: Spending;
-	readonly #trackRecord = new TrackRecord();
+	readonly #failureRate = new FailureRate();
 	#patterns: UserPatterns | undefined;
 
 	constructor(session: Session, store: HealthStore, credentials: Credentials, spending: Spending) {
@@ -56,7 +56,7 @@ export class SessionWorld {
 	with(choices: (isSized: boolean) => Choices): World {
 		return {
 			store: this.#store,
-			trackRecord: this.#trackRecord,
+			failureRate: this.#failureRate,
 			pollMs: POLL_MS,
 			now: () => Date.now(),
 			random: Math.random,

@@ -2,7 +2,7 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ContextEvent, SessionBoundaryDraft, TurnEndEvent } from "@earendil-works/pi-coding-agent";
 import { type Message, NO_REPLY } from "../../core/message.ts";
-import { withRepliesBefore } from "../../core/repair/tool-calls.ts";
+import { withRepliesBefore } from "../../features/repair/kinds/tool-calls.ts";
 import { NUDGE_MESSAGE } from "../../report/entries.ts";
 
 type Messages = ContextEvent["messages"];

@@ -1,7 +1,7 @@
 // pi sends a request only for a message. An empty one, which the model never sees, makes it send one with none.
 
 import type { ContextEvent, ExtensionAPI, SessionBoundaryDraft, TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import { CONTINUE_NUDGE } from "../../core/guard/shortfall.ts";
+import { CONTINUE_NUDGE } from "../../core/failure/shortfall.ts";
 import { NUDGE_MESSAGE, RESUME_MESSAGE } from "../../report/entries.ts";
 import { latestOutcome } from "../../report/outcome.ts";
 import type { Session } from "../session.ts";

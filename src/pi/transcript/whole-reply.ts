@@ -2,9 +2,9 @@
 // in the history, to which signed thinking may be bound, and the copy is taken off again for each request.
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ContextEvent } from "@earendil-works/pi-coding-agent";
-import { FINISH_NUDGE } from "../../core/guard/open-ending.ts";
-import { CUT_OFF } from "../../core/guard/shortfall.ts";
+import { CUT_OFF } from "../../core/failure/shortfall.ts";
 import { callsOf, type Message, textOf } from "../../core/message.ts";
+import { FINISH_NUDGE } from "../../features/guards/open-ending.ts";
 import { NUDGE_MESSAGE } from "../../report/entries.ts";
 
 type Messages = ContextEvent["messages"];

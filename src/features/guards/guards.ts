@@ -1,0 +1,126 @@
+import type { Failure } from "../../core/failure/failure.ts";
+import { emptyReply, shortfallOf } from "../../core/failure/shortfall.ts";
+import { blocksOf, callsOf, type Message, textOf } from "../../core/message.ts";
+import type { CallStreak } from "./call-streak.ts";
+import { isLimitNotice, isStandIn, toolCalledInText } from "./false-finish.ts";
+import { endsInRepetition } from "./repetition.ts";
+
+export const SAME_CALLS_LIMIT = 10;
+/** Calls that succeed may be polling, so only this many end a run. */
+export const SAME_SUCCESSES_LIMIT = 100;
+const CUT_CALLS_LIMIT = 2;
+const IN_PARTS =
+	"Your tool call was cut off again because it is too large, and it did not run. Do it in several small parts.";
+
+export interface Inspection {
+	reply: Message;
+	/** The reply's text, trimmed. */
+	text: string;
+	streak: Pick<CallStreak, "sameCalls" | "cutCalls" | "isFailing" | "hasDelivered">;
+	/** These are asked for only once a reply looks suspect. */
+	tools: () => readonly string[];
+	history: () => readonly Message[];
+}
+
+/** A failure, or a reply that reads like an error. Only a control request can show that it is one. */
+export type Objection = Failure | { errorMessage: string };
+
+export const REPETITION: Failure = {
+	class: "loop",
+	rule: "repetition",
+	reason: "the model repeated itself in a loop",
+	nudge: "Your last reply repeated itself without end, and was discarded. Take the next step now, and be brief.",
+};
+
+export const REPEATED_ARGUMENTS: Failure = {
+	...REPETITION,
+	nudge:
+		"Your tool call repeated itself at great length, so it was stopped and did not run. " +
+		"If the repetition is meant, make the call again. If not, take the next step.",
+};
+
+export const WORD_ON_REPEATS =
+	"[You have made this call ten times with the same result. If you are waiting for something, or the repeats are meant, " +
+	"go on; they will be spaced out. If not, do something else, or say what blocks you.]";
+
+/** Each key is a setting under `guards`. */
+export const GUARDS = {
+	limitNotice({ reply, text, history }) {
+		return endsRun(reply) && isLimitNotice(text) && !wasGiven(text, history()) ? { errorMessage: text } : undefined;
+	},
+	standIn({ reply, text, history }) {
+		if (!endsRun(reply) || !isStandIn(text) || wasGiven(text, history())) return undefined;
+		return emptyReply("stand-in", "it holds only a stand-in for empty content");
+	},
+	callAsText({ reply, text, tools }) {
+		const tool = endsRun(reply) ? toolCalledInText(text) : undefined;
+		if (tool === undefined || !tools().includes(tool)) return undefined;
+		return {
+			class: "false_finish",
+			rule: "call-as-text",
+			reason: `the model wrote a call to ${tool} as text`,
+			nudge: `You wrote a call to ${tool} as text, so it did not run. If it should run, make it as a real tool call. If the text was your answer, give it again unchanged.`,
+			mayBeMeant: true,
+		};
+	},
+	repetition({ reply }) {
+		if (reply.stopReason !== "length") return undefined;
+		const last = blocksOf(reply).at(-1);
+		const written = last?.text ?? last?.thinking ?? Object.values(last?.arguments ?? {}).at(-1);
+		return typeof written === "string" && endsInRepetition(written) ? REPETITION : undefined;
+	},
+	cutCall({ reply, streak }) {
+		if (reply.stopReason !== "length" || streak.cutCalls < CUT_CALLS_LIMIT || callsOf(reply).length === 0)
+			return undefined;
+		return {
+			class: "loop",
+			rule: "cut-call",
+			reason: "the same large tool call was cut off in a loop",
+			nudge: IN_PARTS,
+		};
+	},
+	sameCall({ reply, streak }) {
+		const limit = streak.isFailing ? SAME_CALLS_LIMIT : SAME_SUCCESSES_LIMIT + 1;
+		if (streak.sameCalls < limit || reply.stopReason === "error") return undefined;
+		return {
+			class: "loop",
+			rule: "same-call",
+			reason: "the model made the same tool call, with the same result, in a loop",
+			nudge:
+				"You keep making the same tool call and getting the same result. Do something else, or say what blocks you.",
+		};
+	},
+} satisfies Record<string, (inspection: Inspection) => Objection | undefined>;
+
+export type GuardName = keyof typeof GUARDS;
+
+/** What is wrong with a reply, apart from an error that it reports itself. */
+export function inspect(inspection: Inspection, enabled: Readonly<Record<GuardName, boolean>>): Objection | undefined {
+	if (inspection.reply.stopReason === "aborted") return undefined;
+	for (const [name, guard] of Object.entries(GUARDS)) {
+		const objection = enabled[name as GuardName] ? guard(inspection) : undefined;
+		if (objection) return withDoubt(objection, inspection);
+	}
+	const shortfall = shortfallOf(inspection.reply);
+	return shortfall && withDoubt(shortfall, inspection);
+}
+
+/** A model whose work was a tool call may have nothing to add. */
+function withDoubt(objection: Objection, { reply, streak }: Inspection): Objection {
+	const isSilence = "class" in objection && objection.class === "empty" && reply.stopReason === "stop";
+	return isSilence && streak.hasDelivered ? { ...objection, mayBeMeant: true } : objection;
+}
+
+/** A connection that keeps breaking inside one large call may be a gateway's limit, or may be the network. */
+export function adviceForBrokenCall({ cutCalls }: Pick<CallStreak, "cutCalls">): string | undefined {
+	return cutCalls >= CUT_CALLS_LIMIT ? IN_PARTS : undefined;
+}
+
+export function endsRun(reply: Message): boolean {
+	return reply.stopReason === "stop" && callsOf(reply).length === 0;
+}
+
+/** Whether the model may be quoting the user or a tool. */
+export function wasGiven(text: string, history: readonly Message[]): boolean {
+	return history.some((message) => message.role !== "assistant" && textOf(message).includes(text));
+}

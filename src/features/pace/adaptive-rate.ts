@@ -1,0 +1,130 @@
+// The pace that a fleet learns from its throttles, by five rules:
+// 1. Throttles are put up with while they are under half of the requests.
+// 2. While the limit stays shut, everyone pauses together.
+// 3. A throttle after accepted requests widens the gap between requests, and each request narrows it.
+// 4. Full speed is tested again after a short first run, and whenever the gap has doubled.
+// 5. A limit that stays shut for long is a window. It is used in bursts, with a pause nearly as long as the last.
+
+import type { AdaptiveRate } from "../../core/health/state.ts";
+import type { Backoff } from "../../core/policy/backoff.ts";
+
+/** Each request adds this to the tolerance, and each throttle takes 1 off. */
+const TOLERATED_SHARE = 0.5;
+const FIRST_TOLERANCE = 1.5;
+const TEST_TOLERANCE = 3;
+const MAX_TOLERANCE = 6;
+/** Requests that leave together are all counted until their throttles have had time to come. */
+const HERD_MS = 200;
+/** In shares of the backoff's base. */
+const FIRST_GAP = 0.3;
+const SHUT = 1.5;
+const WINDOW = 3;
+const WIDENING = 1.3;
+/** The share of the gap that a request takes off, for each one before it in the run. */
+const EASING = 0.0003;
+/** A window is first asked again after this share of the time that it was shut before. */
+const WINDOW_SHARE = 0.8;
+const SHORT_RUN = 3;
+const SHORTEST_GAP_MS = 50;
+/** A shut limit is asked again after this share of the time that it has been shut. */
+const PROBE_SHARE = 0.12;
+/** After so many good replies in a row, a target that is not being paced is forgotten. */
+const CALM_REPLIES = 30;
+
+export interface Throttle {
+	sentAtMs: number;
+	nowMs: number;
+	/** The wait itself is a cooldown, and no part of the pace. */
+	statesWait: boolean;
+	backoff: Backoff;
+}
+
+export interface Success {
+	sentAtMs: number;
+	backoff: Backoff;
+	/** The gap at which the budget left in the response's headers lasts until its reset. */
+	affordableGapMs?: number;
+}
+
+export function slowDown(pace: AdaptiveRate | undefined, throttle: Throttle): AdaptiveRate {
+	const { sentAtMs, nowMs, statesWait, backoff } = throttle;
+	const { baseMs, capMs } = backoff;
+	if (!pace) {
+		const times = { sinceMs: nowMs, nextAtMs: nowMs, resumeAtMs: nowMs, shutAtMs: nowMs };
+		return { ...times, gapMs: FIRST_GAP * baseMs, booked: 0, successes: 0, tolerance: FIRST_TOLERANCE };
+	}
+	const paused = (pauseMs: number, changes: Partial<AdaptiveRate>): AdaptiveRate => {
+		const resumeAtMs = nowMs + (statesWait ? 0 : Math.min(pauseMs, capMs));
+		return {
+			...pace,
+			sinceMs: nowMs,
+			resumeAtMs,
+			nextAtMs: resumeAtMs,
+			booked: 0,
+			successes: 0,
+			tolerance: 0,
+			...changes,
+		};
+	};
+	const run = Math.max(pace.successes, pace.booked - 1);
+	const shutAtMs = run > 0 ? nowMs : (pace.shutAtMs ?? nowMs);
+	const shutMs = nowMs - shutAtMs;
+	if (pace.tolerance > 0) {
+		// Of the requests from before the count began we hear only the throttles, so those alone start no pacing.
+		const spared = Math.max(pace.tolerance - TOLERATED_SHARE, Math.min(pace.tolerance, TOLERATED_SHARE));
+		const tolerance = sentAtMs >= pace.sinceMs ? pace.tolerance - 1 : spared;
+		return tolerance > 0 && shutMs < SHUT * baseMs
+			? { ...pace, tolerance, successes: 0, shutAtMs }
+			: paused(baseMs, { shutAtMs });
+	}
+	// It left before the pause began, so it says nothing new.
+	if (sentAtMs < pace.resumeAtMs) return pace;
+	if (run === 0) {
+		const window = shutMs >= WINDOW * baseMs && { windowMs: shutMs, gapMs: SHORTEST_GAP_MS };
+		return paused(Math.max(baseMs, PROBE_SHARE * shutMs), { shutAtMs, ...window });
+	}
+	if (pace.windowMs && pace.windowMs >= SHUT * baseMs) {
+		// If it opens at the first try, it may have been open sooner. After a short run it may be no window at all.
+		return paused(pace.windowMs * WINDOW_SHARE, {
+			shutAtMs,
+			windowMs: pace.windowMs * (run > SHORT_RUN ? WINDOW_SHARE : 0.5),
+		});
+	}
+	const gapMs = Math.min(capMs, pace.windowMs ? FIRST_GAP * baseMs : currentGapMs(pace) * WIDENING);
+	const widened = { shutAtMs, gapMs, windowMs: undefined };
+	const isTestDue =
+		pace.testedGapMs === undefined ? run <= SHORT_RUN || gapMs > 2 * FIRST_GAP * baseMs : gapMs > 2 * pace.testedGapMs;
+	if (isTestDue && !statesWait) return paused(0, { ...widened, testedGapMs: gapMs, tolerance: TEST_TOLERANCE });
+	return paused(Math.min(baseMs, WIDENING * gapMs), widened);
+}
+
+/** Counts a good reply, and ends the pacing once it no longer matters. */
+export function speedUp(pace: AdaptiveRate, { sentAtMs, affordableGapMs, backoff }: Success): AdaptiveRate | undefined {
+	if (sentAtMs < pace.sinceMs) return pace;
+	// A request that the user hurried through the pause has shown that it is over.
+	const open = sentAtMs < pace.resumeAtMs ? { ...pace, resumeAtMs: sentAtMs, nextAtMs: sentAtMs } : pace;
+	const counted = { ...open, successes: pace.successes + 1 };
+	if (affordableGapMs !== undefined) {
+		// The headers replace our guess.
+		const gapMs = Math.min(affordableGapMs, backoff.capMs);
+		const nextAtMs = Math.max(open.nextAtMs, sentAtMs + gapMs);
+		return gapMs < SHORTEST_GAP_MS
+			? undefined
+			: { ...counted, gapMs, nextAtMs, booked: 0, tolerance: 0, windowMs: undefined };
+	}
+	if (pace.tolerance > 0) return counted.successes < CALM_REPLIES ? counted : undefined;
+	const isOver = pace.windowMs ? sentAtMs - pace.resumeAtMs > 2 * backoff.capMs : currentGapMs(pace) < SHORTEST_GAP_MS;
+	return isOver ? undefined : counted;
+}
+
+export function currentGapMs({ gapMs, booked, tolerance }: AdaptiveRate): number {
+	return tolerance > 0 ? 0 : gapMs * Math.exp(-EASING * booked ** 2);
+}
+
+/** Counts a request that leaves now. */
+export function afterDeparture(pace: AdaptiveRate, nowMs: number): AdaptiveRate {
+	if (pace.tolerance === 0) return { ...pace, booked: pace.booked + 1, nextAtMs: nowMs + currentGapMs(pace) };
+	const excess = Math.max(0, pace.tolerance - MAX_TOLERANCE);
+	const faded = excess * (1 - Math.exp(Math.min(0, pace.nextAtMs - nowMs) / HERD_MS));
+	return { ...pace, nextAtMs: nowMs, tolerance: pace.tolerance - faded + TOLERATED_SHARE };
+}

@@ -1,0 +1,127 @@
+// The queue in which requests wait for their pace and for room. Nothing is booked ahead: a request takes its slot at
+// the moment that it leaves, so one that is cancelled or killed while it waits holds nobody up.
+
+import { type Health, type Lease, withRow } from "../../core/health/state.ts";
+import type { Wait } from "../../core/step.ts";
+import { afterDeparture, currentGapMs } from "./adaptive-rate.ts";
+import { limitOf } from "./concurrency-limit.ts";
+
+export const LEASE_MS = 4000;
+const FRONT_POLL_MS = 20;
+
+/** A row of the `pace` setting, as it applies to one account. */
+export interface StatedLimit {
+	/** `provider` or `provider/id`, in lower case, with any account after the provider. */
+	scope: string;
+	gapMs: number;
+	maxInFlight: number;
+}
+
+export interface Applicant {
+	id: string;
+	key: string;
+	stated: readonly StatedLimit[];
+	/** No learned pace holds it later than this. */
+	guessEndsAtMs: number;
+	/** No learned gap or pause is longer than this. */
+	longestGuessMs: number;
+	/** The longest that it goes without looking at the queue. */
+	pollMs: number;
+}
+
+export interface Admission {
+	health: Health;
+	wait?: Wait;
+}
+
+/** Whether anything limits the request. If not, it needs no lease. */
+export function isLimited(health: Health, { key, stated }: Pick<Applicant, "key" | "stated">): boolean {
+	return stated.length > 0 || key in health.adaptiveRates || limitOf(health.concurrencyLimits[key]) > 0;
+}
+
+export function othersUnderWay(health: Health, scope: string, ownId: string, nowMs: number): number {
+	const isInScope = ({ key }: Lease): boolean => `${key}/`.toLowerCase().startsWith(`${scope.toLowerCase()}/`);
+	return liveLeases(health, ownId, nowMs).filter((lease) => lease.isSent && isInScope(lease)).length;
+}
+
+function liveLeases(health: Health, ownId: string, nowMs: number): Lease[] {
+	return Object.entries(health.leases).flatMap(([id, lease]) => (id !== ownId && lease.untilMs > nowMs ? lease : []));
+}
+
+/** Goes by today's gap, and not by the one in force when the row was written. */
+function statedSlotMs(health: Health, scope: string, gapMs: number): number {
+	const row = health.statedPaces[scope];
+	if (!row) return 0;
+	return Math.min(row.gapMs === undefined ? row.nextAtMs : row.nextAtMs - row.gapMs + gapMs, row.sinceMs + 2 * gapMs);
+}
+
+function withStatedSlot(health: Health, scope: string, slotAtMs: number, gapMs: number, nowMs: number): Health {
+	return gapMs > 0
+		? withRow(health, "statedPaces", scope, { sinceMs: nowMs, nextAtMs: slotAtMs + gapMs, gapMs })
+		: health;
+}
+
+export function admit(health: Health, applicant: Applicant, nowMs: number): Admission {
+	const { id, key, stated, guessEndsAtMs, longestGuessMs, pollMs } = applicant;
+	const own = health.leases[id];
+	const sinceMs = own?.sinceMs ?? nowMs;
+	const waiting = liveLeases(health, id, nowMs).filter((lease) => !lease.isSent && lease.key === key);
+	const ahead = waiting.filter((lease) => lease.sinceMs < sinceMs).length;
+
+	// The pace rests while a limit on concurrency explains the throttles.
+	const mostAtOnce = limitOf(health.concurrencyLimits[key]);
+	const learned = mostAtOnce > 0 ? undefined : health.adaptiveRates[key];
+	const isBelievable = learned !== undefined && learned.nextAtMs <= nowMs + longestGuessMs;
+	const slotsMs = [
+		...stated.map(({ scope, gapMs }) =>
+			gapMs > 0 ? Math.max(nowMs, statedSlotMs(health, scope, gapMs)) + ahead * gapMs : 0,
+		),
+		isBelievable ? Math.min(guessEndsAtMs, Math.max(nowMs, learned.nextAtMs) + ahead * currentGapMs(learned)) : 0,
+	];
+	const untilMs = Math.max(nowMs, ...slotsMs);
+	const crowding = Math.max(
+		...[...stated, { scope: key, maxInFlight: mostAtOnce || Number.POSITIVE_INFINITY }].map(
+			({ scope, maxInFlight }) => othersUnderWay(health, scope, id, nowMs) + ahead + 1 - maxInFlight,
+		),
+	);
+
+	const leaseMs = Math.max(LEASE_MS, 4 * pollMs);
+	const lease = { sinceMs, untilMs: nowMs + leaseMs, key, isSent: false };
+	if (untilMs > nowMs || crowding > 0) {
+		// Those ahead may leave the queue at any time, so nobody sleeps for all of the estimate.
+		const pacePollMs = ahead === 0 ? untilMs - nowMs : Math.max(FRONT_POLL_MS, (untilMs - nowMs) / 2);
+		const checkAtMs =
+			nowMs + Math.min(pollMs, untilMs > nowMs ? pacePollMs : FRONT_POLL_MS * Math.ceil(crowding ** 2 / 4));
+		const isFresh = own !== undefined && own.untilMs - nowMs > leaseMs / 2;
+		return {
+			health: isFresh ? health : withRow(health, "leases", id, lease),
+			wait: { action: "wait", cause: untilMs > nowMs ? "pace" : "concurrency", untilMs, checkAtMs },
+		};
+	}
+	const isCounted =
+		stated.some(({ maxInFlight }) => Number.isFinite(maxInFlight)) || health.concurrencyLimits[key]?.refuted === false;
+	let taken = withRow(health, "leases", id, isCounted ? { ...lease, isSent: true } : undefined);
+	for (const { scope, gapMs } of stated) taken = withStatedSlot(taken, scope, nowMs, gapMs, nowMs);
+	if (!learned) return { health: taken };
+	return { health: withRow(taken, "adaptiveRates", key, afterDeparture(learned, nowMs)) };
+}
+
+/**
+ * A request can leave well after its slot, as when pi first loads a provider's SDK. This second look at the stated
+ * pace, as it goes out, keeps the next one from catching up with it.
+ */
+export function keepDistance(
+	health: Health,
+	stated: readonly StatedLimit[],
+	nowMs: number,
+): [Health, leaveAtMs: number] {
+	const leaveAtMs = Math.max(
+		nowMs,
+		...stated.map(({ scope, gapMs }) => statedSlotMs(health, `leaving ${scope}`, gapMs)),
+	);
+	const booked = stated.reduce(
+		(rest, { scope, gapMs }) => withStatedSlot(rest, `leaving ${scope}`, leaveAtMs, gapMs, nowMs),
+		health,
+	);
+	return [booked, leaveAtMs];
+}

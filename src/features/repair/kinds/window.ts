@@ -1,0 +1,11 @@
+import type { Limit } from "../../size/limit.ts";
+import type { Repair } from "../repair.ts";
+
+/** It edits no request. While it is in force, room is made before one would be too large. */
+export const SMALLER_WINDOW: Repair<Limit> = {
+	name: "window",
+	scope: "model",
+	loss: () => "content",
+	describe: ({ tokens, isStated }) => `kept to a window of ${isStated ? "" : "about "}${tokens} tokens`,
+	advise: ({ tokens }) => `"contextWindow": ${tokens} in models.json`,
+};
