@@ -14,7 +14,6 @@ import { editedHistory, REPAIRS } from "../features/repair/repairs.ts";
 import { type Limit, statedIn } from "../features/size/limit.ts";
 import type { Attempts } from "./attempts.ts";
 import type { Failure } from "./failure/failure.ts";
-import { isDocumented } from "./failure/rules.ts";
 import type { Incident } from "./incident.ts";
 import type { Message } from "./message.ts";
 import { backoffMs } from "./policy/backoff.ts";
@@ -195,7 +194,7 @@ export class Episode {
 	#shownOverflow(met: Incident, sent: Sent | undefined): Incident | undefined {
 		const { failure, error, target } = met;
 		const isShown =
-			isDocumented(failure) || failure.status === 413 || failure.trait === "outgrown" || failure.limit || !sent;
+			failure.basis === "code" || failure.status === 413 || failure.trait === "outgrown" || failure.limit || !sent;
 		if (failure.class === "context_overflow" && (isShown || statedIn(error).stated))
 			return this.#attempts.needsTime(met) ? undefined : met;
 		const window = this.#cures

@@ -4,7 +4,6 @@ import { expect, test } from "vitest";
 import { SAMPLES } from "../../harness/error-samples.ts";
 import { piReading } from "../../harness/pi-reading.ts";
 import { DEFAULT_LIMITS, seededRandom, simulate } from "../../harness/simulation.ts";
-import { isDocumented } from "../../src/core/failure/rules.ts";
 import { classOf } from "./class-of.ts";
 import { holds } from "./support.ts";
 
@@ -32,7 +31,7 @@ test("whatever pi retries is retried as often, unless a code or a stated wait ru
 		fc.asyncProperty(status, fc.constantFrom(...PHRASES), fc.oneof(fc.constant(""), beside), async (...parts) => {
 			const text = `${parts[0]}${parts[1]} ${parts[2]}`.trim();
 			const failure = classOf(text);
-			fc.pre(piReading(text) === "retry" && !isDocumented(failure) && failure.waitMs === undefined);
+			fc.pre(piReading(text) === "retry" && failure.basis !== "code" && failure.waitMs === undefined);
 			const models = { "a/1": (nowMs) => (nowMs < 60_000 ? failure : undefined) };
 			const scenario = { models, workers: 1, repliesEach: 1, workMs: () => 1, limits: DEFAULT_LIMITS };
 			const { requests } = await simulate({ ...scenario, random: seededRandom(1) });

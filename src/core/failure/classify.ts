@@ -1,12 +1,12 @@
 import { type ErrorReport, type Evidence, gatherEvidence } from "./evidence.ts";
 import { type Failure, type FailureClass, isAboutAccount, LONGEST_THROTTLE_MS, passesWithTime } from "./failure.ts";
-import { isDocumented, RULES } from "./rules.ts";
+import { RULES } from "./rules.ts";
 import type { UserPatterns } from "./user-patterns.ts";
 
 /** What pi's own checks make of an error text. */
 export type PiReading = (errorMessage: string, provider?: string) => "overflow" | "retry" | "final";
 
-type Finding = Pick<Failure, "class" | "rule" | "reason" | "trait">;
+type Finding = Pick<Failure, "class" | "rule" | "reason" | "trait" | "basis" | "isLockedOut">;
 
 /** What a user's pattern may overrule. */
 const OPEN_TO_PATTERNS: readonly FailureClass[] = ["auth", "model_unavailable", "invalid_request", "unknown"];
@@ -19,51 +19,60 @@ const UNPARSED_CALL_NUDGE =
 	"The server could not parse your tool call, and it did not run. It may have been too large. " +
 	"Make it again, well formed and in several small parts.";
 
+const LOGIN_SILENT: Finding = { class: "transient", rule: "login-silent", reason: "the login's host did not answer" };
+const LOGIN_REFUSED: Finding = {
+	class: "auth",
+	trait: "key_rejected",
+	isLockedOut: true,
+	rule: "login-refused",
+	reason: "the login could not be renewed",
+};
+const LONG_WAIT: Finding = { class: "quota", rule: "long-wait", reason: "the stated wait is over 15 minutes" };
+const LONG_CONTEXT_LIMIT: Finding = {
+	class: "quota",
+	trait: "long_context",
+	rule: "long-context",
+	reason: "the plan does not cover a conversation this long",
+};
+
 export function classify(report: ErrorReport, nowMs: number, piReading: PiReading, patterns?: UserPatterns): Failure {
 	const evidence = gatherEvidence(report, nowMs);
 	const { status, waitMs } = evidence;
-	let finding = byRules(evidence, piReading, report.provider);
-	if (REFRESH_FAILED.test(evidence.original) && !passesWithTime(finding.class)) {
-		// pi gives a login's host 15 s, and some providers word that as a cancelled login.
-		finding = /cancel|abort/.test(evidence.words)
-			? { class: "transient", rule: "login-silent", reason: "the login's host did not answer" }
-			: { class: "auth", trait: "key_rejected", rule: "login-refused", reason: "the login could not be renewed" };
-	}
-	if (finding.class === "content_policy") finding.trait = traitOfRefusal(report, evidence);
-	const pattern = OPEN_TO_PATTERNS.includes(finding.class) ? patterns?.match(evidence.original) : undefined;
-	if (pattern !== undefined) {
-		finding = {
-			class: "transient",
-			rule: "user-pattern",
-			reason: `it matches your pattern ${JSON.stringify(pattern)}`,
-		};
-	}
-	if (passesWithTime(finding.class) && (waitMs ?? 0) > LONGEST_THROTTLE_MS) {
-		finding = { class: "quota", rule: "long-wait", reason: "the stated wait is over 15 minutes" };
-	}
-	if (isAboutAccount(finding.class) && waitMs === undefined && LONG_CONTEXT.test(evidence.words)) {
-		finding = {
-			class: "quota",
-			trait: "long_context",
-			rule: "long-context",
-			reason: "the plan does not cover a conversation this long",
-		};
-	}
+	const named = asLoginFailure(byRules(evidence, piReading, report.provider), evidence);
+	const finding = asLastingLimit(byUserPattern(named, evidence, patterns) ?? named, evidence);
+	const trait = finding.class === "content_policy" ? traitOfRefusal(report, evidence) : finding.trait;
 	// A server that is down can only guess when it will be back, so its long wait rules out none of pi's retries.
 	const isWaitBinding = waitMs !== undefined && !(Number(status) >= 500 && waitMs > LONGEST_THROTTLE_MS);
-	const isRuledOut = passesWithTime(finding.class) || isDocumented(finding) || isWaitBinding;
-	const piRetries = !isRuledOut && piReading(report.hostMessage ?? evidence.original, report.provider) === "retry";
-	const doubtful = piRetries || finding.trait === "by_chance";
-	const nudge = finding.class === "transient" && UNPARSED_CALL.test(evidence.words) ? UNPARSED_CALL_NUDGE : undefined;
-	const retryForbidden = evidence.headers["x-should-retry"] === "false";
+	const isSettled = passesWithTime(finding.class) || finding.basis === "code" || isWaitBinding;
+	const wouldPiRetry = !isSettled && piReading(report.hostMessage ?? evidence.original, report.provider) === "retry";
 	return {
 		...finding,
+		trait,
 		status,
 		waitMs,
-		nudge,
-		doubtful: doubtful || undefined,
-		retryForbidden: retryForbidden || undefined,
+		nudge: finding.class === "transient" && UNPARSED_CALL.test(evidence.words) ? UNPARSED_CALL_NUDGE : undefined,
+		doubtful: wouldPiRetry || trait === "by_chance" || undefined,
+		retryForbidden: evidence.headers["x-should-retry"] === "false" || undefined,
 	};
+}
+
+function asLoginFailure(finding: Finding, { original, words }: Evidence): Finding {
+	if (!REFRESH_FAILED.test(original) || passesWithTime(finding.class)) return finding;
+	// pi gives a login's host 15 s, and some providers word that as a cancelled login.
+	return /cancel|abort/.test(words) ? LOGIN_SILENT : LOGIN_REFUSED;
+}
+
+function byUserPattern(finding: Finding, { original }: Evidence, patterns?: UserPatterns): Finding | undefined {
+	const pattern = OPEN_TO_PATTERNS.includes(finding.class) ? patterns?.match(original) : undefined;
+	if (pattern === undefined) return undefined;
+	const reason = `it matches your pattern ${JSON.stringify(pattern)}`;
+	return { class: "transient", rule: "user-pattern", basis: "pattern", reason };
+}
+
+function asLastingLimit(finding: Finding, { waitMs, words }: Evidence): Finding {
+	if (waitMs === undefined)
+		return isAboutAccount(finding.class) && LONG_CONTEXT.test(words) ? LONG_CONTEXT_LIMIT : finding;
+	return passesWithTime(finding.class) && waitMs > LONGEST_THROTTLE_MS ? LONG_WAIT : finding;
 }
 
 function byRules(evidence: Evidence, piReading: PiReading, provider: string | undefined): Finding {
@@ -71,7 +80,10 @@ function byRules(evidence: Evidence, piReading: PiReading, provider: string | un
 	if ((!rule || rule.isVague) && piReading(evidence.original, provider) === "overflow") {
 		return { class: "context_overflow", rule: "pi-overflow", reason: "pi knows this text as an overflow" };
 	}
-	if (rule) return { class: rule.class, rule: rule.name, reason: rule.reason, trait: rule.trait };
+	if (rule) {
+		const { name, reason, trait, basis, isLockedOut } = rule;
+		return { class: rule.class, rule: name, reason, trait, basis, isLockedOut };
+	}
 	// pi takes any 429 or 500 for a status, even in a count or an id, so it is not shown them.
 	if (piReading(evidence.original.replace(/\d{3}/g, "")) === "retry") {
 		return { class: "transient", rule: "pi-retryable", reason: "pi knows this text as worth retrying" };

@@ -8,6 +8,7 @@ export interface CodeRow {
 	name: string;
 	class: ErrorClass;
 	trait?: Trait;
+	isLockedOut?: true;
 	meaning: string;
 	/** In lower case, separated by spaces. `*` stands for any run of characters; a number is `scope:number`. */
 	codes: string;
@@ -34,6 +35,7 @@ export const CODES: readonly CodeRow[] = [
 		name: "blocked-code",
 		class: "auth",
 		trait: "key_rejected",
+		isLockedOut: true,
 		meaning: "the account is blocked",
 		codes: `account_deactivated account_suspended access_terminated organization_restricted organization_deactivated
 			deactivated_workspace consumer_suspended zai:1110 zai:1111 zai:1112 zai:1121 zai:1313`,
@@ -89,6 +91,7 @@ export const CODES: readonly CodeRow[] = [
 	{
 		name: "overload-code",
 		class: "transient",
+		trait: "overloaded",
 		meaning: "the provider is short of capacity",
 		codes: "*overloaded* model_capacity_exhausted queue_exceeded modelnotreadyexception zai:1305 zai:1312",
 	},

@@ -24,6 +24,8 @@ export type Trait =
 	| "long_context"
 	/** We held the request, since it is over a window that we have learned. */
 	| "outgrown"
+	/** The provider says that it is short of capacity. */
+	| "overloaded"
 	/** The server is loading the model. */
 	| "loading"
 	/** The limit counts requests that are under way, and not their rate. */
@@ -37,11 +39,17 @@ export type Trait =
 	/** A filter has stopped what the model wrote, and it may write something else next time. */
 	| "by_chance";
 
+/** The kind of evidence that decided a class. A `code` is one that the provider documents, and a `pattern` the user's. */
+export type Basis = "code" | "wait" | "wording" | "status" | "keyword" | "pattern";
+
 export interface Failure {
 	class: FailureClass;
-	/** The name of the rule that decided the class. */
+	/** The name of the rule that decided the class. It is for people, and no policy reads it. */
 	rule: string;
 	reason: string;
+	basis?: Basis;
+	/** The account is blocked or its login is refused, so neither a new token nor another request can help. */
+	isLockedOut?: boolean;
 	trait?: Trait;
 	status?: number;
 	/** The wait that the provider stated. */
@@ -78,4 +86,10 @@ export function passesWithTime(failureClass: FailureClass): boolean {
 /** Whether another account of the same provider may fare better. */
 export function isAboutAccount(failureClass: FailureClass): boolean {
 	return failureClass === "rate_limit" || failureClass === "quota" || failureClass === "auth";
+}
+
+/** A 500 that speaks of no overload may be how the server rejects this one request. */
+export function isUnexplained500({ class: failureClass, status, trait, basis, nudge }: Failure): boolean {
+	const isExplained = trait !== undefined || basis === "pattern" || nudge !== undefined;
+	return failureClass === "transient" && status === 500 && !isExplained;
 }

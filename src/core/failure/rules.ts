@@ -1,6 +1,7 @@
 import { CODES } from "./codes.ts";
 import type { Evidence } from "./evidence.ts";
-import { type ErrorClass, type Failure, LONGEST_THROTTLE_MS, type Trait } from "./failure.ts";
+import type { Basis } from "./failure.ts";
+import { type ErrorClass, LONGEST_THROTTLE_MS, type Trait } from "./failure.ts";
 import { spentWindowResets } from "./rate-headers.ts";
 import { anyPhraseOf, type Idea } from "./wording.ts";
 
@@ -10,6 +11,7 @@ export interface Rule {
 	reason: string;
 	when: (evidence: Evidence) => boolean;
 	trait?: Trait;
+	isLockedOut?: true;
 	/** It says so little that pi's own test for an overflow comes first. */
 	isVague?: true;
 }
@@ -128,6 +130,7 @@ const BY_WORDING: Rule[] = [
 		name: "account-blocked",
 		class: "auth",
 		trait: "key_rejected",
+		isLockedOut: true,
 		reason: "the text says that the account is blocked",
 		when: all(says("accountBlocked"), not(any(outage, reopensSoon, all(forNow, limit), says("modelGone")))),
 	},
@@ -199,6 +202,7 @@ const BY_WORDING: Rule[] = [
 	{
 		name: "overload",
 		class: "transient",
+		trait: "overloaded",
 		reason: "the text says that the provider is short of capacity",
 		when: says("overload"),
 	},
@@ -303,9 +307,7 @@ const BY_KEYWORD: Rule[] = [
 	},
 ];
 
-export type Rank = "code" | "wait" | "wording" | "status" | "keyword";
-
-const RANKS: [Rank, Rule[]][] = [
+const RULES_BY_BASIS: [Basis, Rule[]][] = [
 	["code", [...BY_FIGURES, ...BY_CODE]],
 	["wait", BY_WAIT],
 	["wording", BY_WORDING],
@@ -314,17 +316,6 @@ const RANKS: [Rank, Rule[]][] = [
 ];
 
 /** Strongest evidence first. The first rule that matches decides. */
-export const RULES: readonly (Rule & { rank: Rank })[] = RANKS.flatMap(([rank, rules]) =>
-	rules.map((rule) => ({ ...rule, rank })),
+export const RULES: readonly (Rule & { basis: Basis })[] = RULES_BY_BASIS.flatMap(([basis, rules]) =>
+	rules.map((rule) => ({ ...rule, basis })),
 );
-
-/** Whether a code or a figure that the provider documents decided the class. */
-export function isDocumented({ rule }: { rule: string }): boolean {
-	return RULES.some(({ name, rank }) => name === rule && rank === "code");
-}
-
-/** A 500 that speaks of no overload may be how the server rejects this request. */
-export function isPlainFault({ class: failureClass, status, rule, nudge }: Failure): boolean {
-	const isExplained = ["overload", "overload-code", "loading", "user-pattern"].includes(rule) || nudge !== undefined;
-	return failureClass === "transient" && status === 500 && !isExplained;
-}

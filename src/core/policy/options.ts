@@ -1,8 +1,7 @@
 // What could be done about a failure other than to wait or to leave, and when that is open.
 
 import { type Change, LOSSES, type Loss } from "../../features/repair/repair.ts";
-import { passesWithTime } from "../failure/failure.ts";
-import { isPlainFault } from "../failure/rules.ts";
+import { isUnexplained500, passesWithTime } from "../failure/failure.ts";
 import { isPiStillTrying, type RetryInput, retryDelayMs } from "./retry-delay.ts";
 
 export interface Option {
@@ -30,7 +29,9 @@ export function needsTime(input: RetryInput, isProven = false): boolean {
 	if (isProven) return false;
 	// Under `keepTryingMs` the retries never run out, so the count still says when to look for another cause.
 	if (failure.isOutage) return retry <= limits.maxRetries.transient;
-	const spendsItsRetries = isPassing ? !isPlainFault(failure) : ["empty", "stalled", "unknown"].includes(failure.class);
+	const spendsItsRetries = isPassing
+		? !isUnexplained500(failure)
+		: ["empty", "stalled", "unknown"].includes(failure.class);
 	return spendsItsRetries && retry <= limits.maxRetries[failure.class];
 }
 

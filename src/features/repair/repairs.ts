@@ -64,10 +64,10 @@ export function describe(change: Change): { description: string; advice?: string
 }
 
 /** The repairs whose evidence the error holds. */
-export function repairsFor(rejection: Rejection, { class: failureClass, trait, rule }: Failure): Repair[] {
+export function repairsFor(rejection: Rejection, { class: failureClass, trait, basis }: Failure): Repair[] {
 	// Copilot refuses another account's items with a 401, so the bare status does not clear the request.
 	const isAboutRequest =
-		!["rate_limit", "content_policy"].includes(failureClass) && (trait !== "key_rejected" || rule === "status-401");
+		!["rate_limit", "content_policy"].includes(failureClass) && (trait !== "key_rejected" || basis === "status");
 	return isAboutRequest ? REPAIRS.filter((repair) => repair.evidence?.(rejection)) : [];
 }
 

@@ -89,6 +89,6 @@ export class Reader {
 }
 
 /** A refresh that pi has just made in vain is not made again, and a blocked account is not helped by one. */
-function isRenewable({ trait, rule, status }: Failure): boolean {
-	return (status === 401 || trait === "key_rejected") && rule !== "login-refused" && !rule.includes("blocked");
+function isRenewable({ trait, isLockedOut, status }: Failure): boolean {
+	return (status === 401 || trait === "key_rejected") && !isLockedOut;
 }

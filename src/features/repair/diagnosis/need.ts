@@ -1,5 +1,4 @@
-import { type Failure, passesWithTime } from "../../../core/failure/failure.ts";
-import { isDocumented, isPlainFault } from "../../../core/failure/rules.ts";
+import { type Failure, isUnexplained500, passesWithTime } from "../../../core/failure/failure.ts";
 
 /** Below this, a failure that names another cause is not an overflow. */
 const SMALLEST_DISGUISED_TOKENS = 4096;
@@ -12,37 +11,38 @@ export interface Circumstances {
 	largestTokens: number;
 }
 
-/** What an experiment could show beyond the error: any cause, only an overflow in disguise, or nothing. */
-export function neededDiagnosis(
-	failure: Failure,
-	{ hasAnswered, endsInResults, largestTokens }: Circumstances,
-): "whole" | "size" | undefined {
-	const { rule, trait, waitMs } = failure;
-	const size = largestTokens >= SMALLEST_DISGUISED_TOKENS ? "size" : undefined;
-	if (waitMs !== undefined) return undefined;
+/** How far a diagnosis looks: for any cause, or only for an overflow in disguise. */
+export type Depth = "whole" | "size";
+
+/** What an experiment could show beyond the error, if anything. */
+export function neededDiagnosis(failure: Failure, circumstances: Circumstances): Depth | undefined {
+	if (failure.waitMs !== undefined) return undefined;
+	if (mayHaveAnyCause(failure, circumstances)) return "whole";
+	return mayBeOverflow(failure) && circumstances.largestTokens >= SMALLEST_DISGUISED_TOKENS ? "size" : undefined;
+}
+
+function mayHaveAnyCause(failure: Failure, { hasAnswered, endsInResults }: Circumstances): boolean {
 	switch (failure.class) {
 		case "invalid_request":
 		case "unknown":
 		case "context_overflow":
-			return "whole";
+			return true;
 		case "auth":
 		case "model_unavailable":
-			// A gateway gives these codes for its own faults too, which shows when the same key has just worked.
-			return !/blocked|^login-/.test(rule) && (hasAnswered || !isDocumented(failure)) ? "whole" : undefined;
+			// Gateways send these codes for their own faults too, which shows when the same key has just worked.
+			return !failure.isLockedOut && (hasAnswered || failure.basis !== "code");
 		case "quota":
-			return rule === "status-402" ? "whole" : trait === "long_context" || !isDocumented(failure) ? size : undefined;
+			return failure.basis === "status";
 		case "content_policy":
-			return endsInResults && trait === undefined ? "whole" : undefined;
-		case "transient":
-			return isPlainFault(failure) ? "whole" : size;
-		case "rate_limit":
-		case "empty":
-			return size;
-		case "stalled":
-			return trait === "slow" ? undefined : size;
+			return endsInResults && failure.trait === undefined;
 		default:
-			return undefined;
+			return isUnexplained500(failure);
 	}
+}
+
+function mayBeOverflow({ class: failureClass, trait, basis }: Failure): boolean {
+	if (failureClass === "quota") return basis !== "code";
+	return ["transient", "rate_limit", "empty", "stalled"].includes(failureClass) && trait !== "slow";
 }
 
 /** Whether a probe's failure is an answer to the experiment. A throttle or a broken connection that is new is none. */
