@@ -6,17 +6,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fauxAssistantMessage } from "@earendil-works/pi-ai";
 import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { run } from "../harness/commands.ts";
+import { portsWith } from "../harness/ports.ts";
 import type { Received } from "../harness/provider.ts";
 import { done, httpError, noCredit, type Reply } from "../harness/replies.ts";
 import { finished, ROOT } from "../harness/sandbox.ts";
 import { DEFAULT_LIMITS } from "../harness/simulation.ts";
 import { newValkey } from "../harness/valkey.ts";
 import { DEFAULT_SETTINGS } from "../src/config/settings.ts";
-import { Attempts } from "../src/core/attempts.ts";
 import { withRow } from "../src/core/health/state.ts";
 import { HealthStore } from "../src/core/health/store.ts";
-import { FailureRate } from "../src/core/policy/failure-rate.ts";
-import { inspect } from "../src/features/guards/guards.ts";
+import { Recovery } from "../src/core/recovery.ts";
 import { RepetitionWatch } from "../src/features/guards/repetition.ts";
 import { healthOn } from "../src/store/health-server.ts";
 import { SharedBackend } from "../src/store/shared.ts";
@@ -69,23 +68,12 @@ async function pacedRequestsMs(stores: HealthStore[]): Promise<number[]> {
 	const choices = { active: target, primary: "a/1", mayReturn: false, candidates: [{ target, contextWindow: 1 }] };
 	const timesMs: number[] = [];
 	for (const store of Array<HealthStore[]>(5).fill(stores).flat()) {
-		const attempts = new Attempts({
-			store,
-			failureRate: new FailureRate(),
-			pollMs: 200,
-			now: Date.now,
-			random: Math.random,
-			limits: () => limits,
-			choices: () => choices,
-			hasAnswered: () => true,
-			credentialOf: async () => undefined,
-			identityOf: async () => undefined,
-			refresh: async () => {},
-		});
+		const clock = { now: Date.now, random: Math.random, pollMs: 200 };
+		const recovery = new Recovery(portsWith({ clock, store, limits: () => limits }, () => choices));
 		await sleep(10);
 		const beganMs = performance.now();
-		await attempts.advance("send", { move: async () => true, sleep: async () => true });
-		await attempts.lastWait(target);
+		const step = await recovery.advance("send", { move: async () => true, sleep: async () => true });
+		if (step?.action === "send") await step.permits[0]?.lastWait?.();
 		timesMs.push(performance.now() - beganMs);
 	}
 	return timesMs;

@@ -1,22 +1,24 @@
-// The real episode, policy and cures on a virtual clock, against a provider that is a function. No pi is needed.
-import { Attempts } from "../src/core/attempts.ts";
-import { Episode } from "../src/core/episode.ts";
+// The real core and repairs on a virtual clock, against a provider that is a function. No pi is needed.
+
 import { classify } from "../src/core/failure/classify.ts";
 import { gatherEvidence } from "../src/core/failure/evidence.ts";
 import { HealthStore } from "../src/core/health/store.ts";
 import type { Incident } from "../src/core/incident.ts";
 import type { Message } from "../src/core/message.ts";
-import { FailureRate } from "../src/core/policy/failure-rate.ts";
+import { charsOf } from "../src/core/message.ts";
+import type { Remedy } from "../src/core/ports.ts";
+import { Recovery } from "../src/core/recovery.ts";
 import type { Wait } from "../src/core/step.ts";
 import { nameOf, type Target, targetOf } from "../src/core/target.ts";
-import type { World } from "../src/core/world.ts";
-import { charsOf } from "../src/features/repair/diagnosis/excerpts.ts";
 import { ProvenRepairs } from "../src/features/repair/proven-repairs.ts";
+import { RepairRemedy } from "../src/features/repair/remedy.ts";
 import type { Change } from "../src/features/repair/repair.ts";
+import type { Sent as Rejected } from "../src/features/repair/repair-search.ts";
 import { editedEffort, editedHistory, editedPayload } from "../src/features/repair/repairs.ts";
 import { MemoryBackend } from "../src/store/memory.ts";
 import type { Sent } from "./hidden-causes.ts";
 import { piReading } from "./pi-reading.ts";
+import { portsWith } from "./ports.ts";
 import { DEFAULT_LIMITS, seededRandom } from "./simulation.ts";
 
 export interface Seen extends Sent {
@@ -33,7 +35,7 @@ export type Provider = (request: Seen) => string | false | undefined;
 export interface Result {
 	/** `room` is an overflow, which is the caller's to deal with. */
 	outcome: "answered" | "stopped" | "room";
-	verdict?: string;
+	explanation?: string;
 	/** What the last request carried. */
 	changes: Change[];
 	requests: Seen[];
@@ -75,22 +77,50 @@ export function billedTokens(requests: readonly Seen[]): number {
 	return Math.round(requests.reduce((sum, one) => sum + (one.isProbe && !one.error ? charsOf(one.history) / 4 : 0), 0));
 }
 
+/** What the repairs are told of an attempt. */
+interface Attempt {
+	history: readonly Message[];
+	changes: readonly Change[];
+	error?: string;
+}
+
+/** Stands in for the size feature: it offers to make room for an overflow that is proved. */
+const MAKES_ROOM: Remedy<Attempt> = {
+	propose: ({ failure, isUnproven }) =>
+		failure.class === "context_overflow" && !isUnproven
+			? [
+					{
+						kind: "change",
+						loss: "content",
+						name: "make-room",
+						description: "",
+						apply: async () => ({ kind: "resend" }),
+					},
+				]
+			: [],
+};
+
+function rejectedIn({ history, changes, error }: Attempt): Rejected {
+	const { text, words, status } = gatherEvidence({ errorMessage: error }, 0);
+	const request = { provider: "a", api: "openai-completions", effort: "medium" as const, foreign: ["mask"] };
+	const size = { counted: 0, uncounted: charsOf(history) / 4 };
+	return { ...sentWith(history, changes), history, ...request, size, isLargest: true, text, words, status };
+}
+
 /** One session, whose provider has answered before. */
 export class Clinic {
-	readonly cures: ProvenRepairs;
+	readonly proven: ProvenRepairs;
 	readonly #machine: Machine;
-	readonly #world: World;
-	readonly #attempts: Attempts;
-	readonly #models: string[];
-	#active: Target;
+	readonly #remedy: RepairRemedy<Attempt>;
+	readonly #recovery: Recovery<Attempt>;
+	#active: Target = targetOf("a/1");
 
 	constructor(machine: Machine, chain: string[] = []) {
 		const now = (): number => machine.nowMs;
 		const store = new HealthStore(machine.backend, now);
+		const candidates = ["a/1", ...chain].map((name) => ({ target: targetOf(name), contextWindow: 0 }));
 		this.#machine = machine;
-		this.#models = ["a/1", ...chain];
-		this.#active = targetOf("a/1");
-		this.cures = new ProvenRepairs({
+		this.proven = new ProvenRepairs({
 			store,
 			now,
 			endpointOf: () => [machine.endpoint, ""],
@@ -98,62 +128,55 @@ export class Clinic {
 			schemasOf: () => machine.schemas,
 			save() {},
 		});
-		const candidates = this.#models.map((name) => ({ target: targetOf(name), contextWindow: 0 }));
-		this.#world = {
-			...{ store, now, failureRate: new FailureRate(), pollMs: 60_000, random: seededRandom(1) },
-			limits: () => DEFAULT_LIMITS,
-			choices: () => ({ active: this.#active, primary: "a/1", mayReturn: true, candidates }),
-			hasAnswered: () => true,
-			credentialOf: async () => undefined,
-			identityOf: async () => undefined,
-			refresh: async () => {},
-		};
-		this.#attempts = new Attempts(this.#world);
+		this.#remedy = new RepairRemedy(this.proven, {
+			sentIn: rejectedIn,
+			mayProbe: () => true,
+			probe: (_attempt, history, changes) => this.#advance().then(() => this.#send(history, changes, true)),
+			carriedBy: ({ history, changes }) => ({ changes, inputTokens: charsOf(history) / 4 }),
+			announce() {},
+		});
+		const clock = { now, random: seededRandom(1), pollMs: 60_000 };
+		const ports = portsWith({ clock, store, limits: () => DEFAULT_LIMITS }, () => ({
+			active: this.#active,
+			primary: "a/1",
+			mayReturn: true,
+			candidates,
+		}));
+		this.#recovery = new Recovery(ports, [this.#remedy, MAKES_ROOM]);
 	}
 
 	/** Takes one request to its end. */
 	async ask(history: readonly Message[]): Promise<Result> {
-		const { seen } = this.#machine;
-		const from = seen.length;
-		const episode = new Episode(this.#attempts, this.cures, this.#world);
+		const machine = this.#machine;
+		const recovery = this.#recovery;
+		const from = machine.seen.length;
 		for (;;) {
 			await this.#advance();
 			const target = this.#active;
-			const changes = episode.changesFor(target);
-			const incident = this.#send(history, changes, false);
-			const result = (outcome: Result["outcome"], verdict?: string): Result => ({
-				outcome,
-				verdict,
-				changes,
-				requests: seen.slice(from),
-			});
-			if (!incident) {
-				await this.#attempts.recordReply({ target, sentAtMs: this.#machine.nowMs, endedAtMs: this.#machine.nowMs });
-				await episode.onAnswer(target, { changes, inputTokens: charsOf(history) / 4 });
-				return result("answered");
+			const changes = this.#remedy.changesFor(target, recovery.request);
+			const failed = this.#send(history, changes, false);
+			if (!failed) {
+				await recovery.onAnswer({ target, sentAtMs: machine.nowMs, endedAtMs: machine.nowMs }, { history, changes });
+				return { outcome: "answered", changes, requests: machine.seen.slice(from) };
 			}
-			const { text, words, status } = gatherEvidence({ errorMessage: incident.error }, 0);
-			const request = {
-				provider: target.provider,
-				api: "openai-completions",
-				effort: "medium" as const,
-				foreign: ["mask"],
-			};
-			const size = { counted: 0, uncounted: charsOf(history) / 4 };
-			const decision = await episode.onFailure(incident, {
-				sent: { ...sentWith(history, changes), history, ...request, size, isLargest: true, text, words, status },
-				probe: (probe, more) => this.#advance().then(() => this.#send(probe, more, true)),
-				room: async () => ({ hasStep: true }),
-				tell() {},
+			const { step, proposal, incident } = await recovery.onFailure(failed, () => {}, {
+				history,
+				changes,
+				error: failed.error,
 			});
-			if (decision.step.action !== "stop" && decision.option?.kind !== "make_room") continue;
-			await this.#attempts.close();
-			return result(decision.option ? "room" : "stopped", decision.incident.verdict);
+			if (step.action !== "stop" && proposal?.name !== "make-room") continue;
+			await recovery.abandon();
+			return {
+				outcome: proposal ? "room" : "stopped",
+				explanation: incident.explanation,
+				changes,
+				requests: machine.seen.slice(from),
+			};
 		}
 	}
 
 	#advance(): Promise<unknown> {
-		return this.#attempts.advance("send", {
+		return this.#recovery.advance("send", {
 			move: async ({ model }) => {
 				this.#active = targetOf(model);
 				return true;

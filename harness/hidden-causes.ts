@@ -1,6 +1,7 @@
 // Causes that a provider may reject a request for without naming them, and a conversation that holds them all.
+
 import { blocksOf, callsOf, type Message, textOf, toolsOf } from "../src/core/message.ts";
-import type { Payload } from "../src/features/repair/repair.ts";
+import type { Payload } from "../src/core/payload.ts";
 
 export interface Sent {
 	history: readonly Message[];

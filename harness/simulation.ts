@@ -1,17 +1,17 @@
-// The real `Attempts`, policy, health and queue on a virtual clock. Only pi and the providers are simulated.
+// The real `Recovery`, policy, health and queue on a virtual clock. Only pi and the providers are simulated.
+
 import { limitsFrom } from "../src/config/limits.ts";
 import { DEFAULT_SETTINGS } from "../src/config/settings.ts";
-import { Attempts } from "../src/core/attempts.ts";
 import type { Failure } from "../src/core/failure/failure.ts";
+import { LEASE_MS } from "../src/core/health/state.ts";
 import { type HealthBackend, HealthStore } from "../src/core/health/store.ts";
 import type { Candidate } from "../src/core/policy/candidates.ts";
-import { FailureRate } from "../src/core/policy/failure-rate.ts";
 import type { Limits } from "../src/core/policy/limits.ts";
+import { Recovery, releaseAll } from "../src/core/recovery.ts";
 import type { StepAfterFailure } from "../src/core/step.ts";
 import { keyOf, nameOf, type Target, targetOf } from "../src/core/target.ts";
-import type { World } from "../src/core/world.ts";
-import { LEASE_MS } from "../src/features/pace/queue.ts";
 import { MemoryBackend } from "../src/store/memory.ts";
+import { portsWith } from "./ports.ts";
 
 /** Answers a request that arrives while `underWay` others are being served: nothing is a good reply. */
 export type SimulatedModel = (nowMs: number, underWay: number) => Failure | undefined;
@@ -110,22 +110,14 @@ export async function simulate(scenario: Scenario, backend: HealthBackend = new 
 	async function work(worker: number): Promise<void> {
 		let [target, mayReturn] = [primary, true];
 		const answered = new Set<string>();
-		const world: World = {
-			store,
-			failureRate: new FailureRate(),
-			pollMs,
-			now: () => clock.nowMs,
-			random,
-			limits: () => limits,
-			choices: () => ({ active: target, primary: nameOf(primary), mayReturn, candidates }),
-			hasAnswered: (provider) => answered.has(provider),
-			credentialOf: async () => undefined,
-			identityOf: async () => undefined,
-			refresh: async () => {},
-		};
-		const attempts = new Attempts(world);
+		const ports = portsWith(
+			{ clock: { now: () => clock.nowMs, random, pollMs }, store, limits: () => limits },
+			() => ({ active: target, primary: nameOf(primary), mayReturn, candidates }),
+			{ hasAnswered: (provider) => answered.has(provider) },
+		);
+		const recovery = new Recovery(ports);
 		for (let turn = 0; turn < scenario.repliesEach; ) {
-			const ready = await attempts.advance("send", {
+			const ready = await recovery.advance("send", {
 				async move({ model, account }, isRequestAtFault) {
 					[target, mayReturn] = [targetOf(model, account), mayReturn && !isRequestAtFault];
 					return true;
@@ -139,22 +131,20 @@ export async function simulate(scenario: Scenario, backend: HealthBackend = new 
 			outcome.requests.push(request);
 			if (failure) {
 				await clock.sleepUntil(sentAtMs + FAILURE_LATENCY_MS);
-				request.step = await attempts.recordFailure({
-					target,
-					sentAtMs,
-					endedAtMs: clock.nowMs,
-					failure,
-					mayCompact: false,
-				});
-				if (request.step.action === "stop") return attempts.close();
+				releaseAll(ready.permits);
+				const incident = { target, sentAtMs, endedAtMs: clock.nowMs, failure, error: "" };
+				request.step = (await recovery.onFailure(incident, () => {})).step;
+				if (request.step.action === "stop") return recovery.abandon();
 				continue;
 			}
 			underWay.set(model, (underWay.get(model) ?? 0) + 1);
-			for (const endMs = sentAtMs + scenario.workMs(worker, turn); clock.nowMs < endMs; attempts.renewPermit?.()) {
-				await clock.sleepUntil(attempts.renewPermit ? Math.min(endMs, clock.nowMs + LEASE_MS / 4) : endMs);
+			const renew = ready.permits[0]?.renew;
+			for (const endMs = sentAtMs + scenario.workMs(worker, turn); clock.nowMs < endMs; renew?.()) {
+				await clock.sleepUntil(renew ? Math.min(endMs, clock.nowMs + LEASE_MS / 4) : endMs);
 			}
 			underWay.set(model, (underWay.get(model) ?? 0) - 1);
-			await attempts.recordReply({ target, sentAtMs, endedAtMs: clock.nowMs });
+			releaseAll(ready.permits);
+			await recovery.onAnswer({ target, sentAtMs, endedAtMs: clock.nowMs });
 			answered.add(target.provider);
 			turn++;
 		}

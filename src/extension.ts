@@ -2,12 +2,15 @@ import { resolve } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { registerCommands } from "./commands/register.ts";
 import { givenSettings } from "./config/layers.ts";
+import { FEATURES } from "./features/index.ts";
 import type { ResilienceOptions } from "./options.ts";
 import { FaultGuard } from "./pi/fault-guard.ts";
 import { registerFlags } from "./pi/flags.ts";
 import { DEFAULT_HOMES, Homes } from "./pi/home.ts";
 import { registerHooks } from "./pi/hooks.ts";
 import { IS_OLD_HOST, NEEDS_NEWER_PI, registerOldHost } from "./pi/old-host.ts";
+import type { FeatureClass } from "./pi/services.ts";
+import { createServices } from "./pi/services.ts";
 import { Session } from "./pi/session.ts";
 import { registerEventLines } from "./ui/event-lines.ts";
 
@@ -19,17 +22,24 @@ interface Hello {
 }
 
 /** `entry` is the URL of the file that pi loaded. */
-export function register(pi: ExtensionAPI, entry: string, homes: Homes = DEFAULT_HOMES): void {
+export function register(
+	pi: ExtensionAPI,
+	entry: string,
+	homes: Homes = DEFAULT_HOMES,
+	features: readonly FeatureClass[] = FEATURES,
+): void {
 	if (anotherCopyIsLoaded(pi, entry)) return;
 	registerFlags(pi);
 	if (IS_OLD_HOST) {
 		const refusal = (): never => {
 			throw new Error(NEEDS_NEWER_PI);
 		};
-		registerCommands(pi, registerOldHost(pi, homes), { now: refusal, wait: refusal, check: refusal });
+		registerCommands(pi, registerOldHost(pi, homes, features), { now: refusal, wait: refusal, check: refusal });
 		return;
 	}
-	const guard = new FaultGuard(pi, (ctx) => new Session(pi, ctx, homes));
+	const guard: FaultGuard = new FaultGuard(pi, (ctx, isStartup) =>
+		createServices(new Session(pi, ctx, homes), guard, features, isStartup),
+	);
 	registerHooks(guard);
 	registerCommands(pi, guard);
 	registerEventLines(pi);

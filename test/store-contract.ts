@@ -1,7 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { coolDown, cooldownOf } from "../src/core/health/cooldown.ts";
+import { coolDown, cooldownOf } from "../src/core/circuit-breaker.ts";
 import { HEALTHY, withRow } from "../src/core/health/state.ts";
 import { HealthStore } from "../src/core/health/store.ts";
+import { reserve } from "../src/features/pace/reserve.ts";
 
 const A = { provider: "a", model: "1" };
 
@@ -51,22 +52,22 @@ export function storeContract(name, newPlace) {
 		test("gives one slot to one process", async () => {
 			const { stores } = await processes(6);
 			const permits = await Promise.all(
-				stores.map((store, id) => store.reserve(applicant(`${id}`, { gapMs: 60_000 }))),
+				stores.map((store, id) => reserve(store, applicant(`${id}`, { gapMs: 60_000 }), Date.now)),
 			);
 			expect(permits.filter(({ wait }) => !wait)).toHaveLength(1);
 		});
 
 		test("gives a permit out again once it is back", async () => {
 			const { stores, shared } = await processes(2);
-			const reserve = (id) => stores[id].reserve(applicant(`${id}`, { maxInFlight: 1 }));
-			const first = await reserve(0);
-			expect([first, await reserve(1)]).toMatchObject([
-				{ wait: undefined, isLeased: true },
-				{ wait: { cause: "concurrency" }, isLeased: false },
+			const permitOf = (id) => reserve(stores[id], applicant(`${id}`, { maxInFlight: 1 }), Date.now);
+			const first = await permitOf(0);
+			expect([first, await permitOf(1)]).toMatchObject([
+				{ wait: undefined, renew: expect.any(Function) },
+				{ wait: { cause: "concurrency" }, renew: undefined },
 			]);
-			first.giveBack();
+			first.release();
 			await shared();
-			expect((await reserve(1)).wait).toBeUndefined();
+			expect((await permitOf(1)).wait).toBeUndefined();
 		});
 	});
 }

@@ -5,6 +5,7 @@ import { type Candidate, labelOf } from "../core/policy/candidates.ts";
 import { nameOf } from "../core/target.ts";
 import { localServerOf, localWindow } from "../features/size/local-window.ts";
 import { standsAtWindow } from "../features/size/silent-cut.ts";
+import { SpendingFeature } from "../features/spending/feature.ts";
 import { LEDGER_KEY } from "../features/spending/ledger-store.ts";
 import type { Ended } from "../pi/attempt/attempt.ts";
 import type { PiModel } from "../pi/attempt/wrapper.ts";
@@ -26,7 +27,7 @@ type Finding = [state: keyof typeof MARKS, line: string];
 
 export async function check(services: Services): Promise<string | undefined> {
 	const settings = checkSettings(services);
-	await Promise.all([services.models.spending.refresh(), services.turn.driver.world.store.snapshot()]);
+	await Promise.all([services.features.find(SpendingFeature).spending.refresh(), services.ports.store.snapshot()]);
 	const [models, store, alert] = await Promise.all([checkModels(services), checkStore(services), checkAlert(services)]);
 	const findings = [...settings, ...models, ...store, ...checkSpending(services), alert, patience(services)];
 	const problems = findings.filter(([state]) => state === "broken").length;
@@ -81,7 +82,7 @@ async function ask(services: Services, { target, unusable }: Candidate): Promise
 	const time = duration(Date.now() - sentAtMs);
 	if ("refusal" in result) return ["broken", `not asked: ${result.refusal}`];
 	if ("incident" in result) {
-		const { failure, error, verdict: why = "" } = result.incident;
+		const { failure, error, explanation: why = "" } = result.incident;
 		return [
 			"broken",
 			signal.aborted
@@ -89,7 +90,7 @@ async function ask(services: Services, { target, unusable }: Candidate): Promise
 				: `${CAUSES[failure.class]} (${failure.class}): ${messageIn(error)} ${why}`,
 		];
 	}
-	await turn.driver.attempts.noteAnswer(target, sentAtMs);
+	await turn.dispatcher.recovery.shareAnswer(target, sentAtMs);
 	const { repairs, ended } = result;
 	const [state, window] = await checkWindow(model, ended);
 	return [state, `answered in ${time}${repairs.length > 0 ? `, once repaired: ${repairs.join("; ")}` : ""}${window}`];
@@ -129,7 +130,8 @@ async function whyUnwritable(folder: string): Promise<string | undefined> {
 	}
 }
 
-function checkSpending({ models: { spending } }: Services): Finding[] {
+function checkSpending({ features }: Services): Finding[] {
+	const { spending } = features.find(SpendingFeature);
 	if (spending.whyStopped) return [["broken", `Spending: ${spending.whyStopped}`]];
 	if (!spending.isLimited) return [["remark", "Spending on fallbacks has no limit; --max-spend sets one."]];
 	return spending.lines.map((line) => ["sound", line]);
@@ -141,8 +143,8 @@ async function checkAlert({ session, alerts }: Services): Promise<Finding> {
 	return problem ? ["broken", `alert.command ${problem}.`] : ["sound", "alert.command took a test alert."];
 }
 
-function patience({ world }: Services): Finding {
-	const limits = world.limits();
+function patience({ ports }: Services): Finding {
+	const limits = ports.limits();
 	if (limits.keepTryingMs > 0) return ["sound", `A request is tried for ${duration(limits.keepTryingMs)}.`];
 	return ["remark", `Wait for a quota: ${quotaWait(limits)}. --keep-trying 8h outlasts more.`];
 }

@@ -1,18 +1,16 @@
 import { fullName, globPattern } from "../core/chain.ts";
-import type { Failure } from "../core/failure/failure.ts";
-import { alternatives } from "../core/policy/candidates.ts";
-import { nameOf } from "../core/target.ts";
+import { SpendingFeature } from "../features/spending/feature.ts";
 import type { Services } from "../pi/services.ts";
 import { chainHealth } from "../ui/health.ts";
 import { openMenu } from "../ui/menu/open.ts";
 import { addLogin } from "./account.ts";
 import { add, remove } from "./chain.ts";
 import { check } from "./check.ts";
+import { next } from "./next.ts";
 import { offNote, reload } from "./settings.ts";
 import type { Actions } from "./subcommands.ts";
 
 const MAX_LISTED = 40;
-const LEFT_BY_USER: Failure = { class: "stalled", trait: "slow", rule: "left-by-user", reason: "you left the model" };
 
 export const FALLBACK_ACTIONS: Actions<"fallback"> = {
 	"": (services, _argument, ctx) => (ctx.mode === "tui" ? openMenu(services, ctx) : status(services)),
@@ -44,16 +42,15 @@ async function healthLines(services: Services): Promise<[primary: string, chain:
 }
 
 async function status(services: Services): Promise<string> {
-	const { session, models } = services;
+	const { session, features } = services;
 	const [primary, chain] = await healthLines(services);
-	await models.spending.refresh();
 	return [
 		...offNote(services),
 		`Fallback is ${session.fallbackEnabled ? "on" : "off"}${session.fallbackEnabled && session.whyLeftToPi ? ", once pi's own retries are spent" : ""}.`,
 		`Primary: ${primary}`,
 		`Active: ${session.modelName || "none"}`,
 		...chain,
-		...models.spending.lines,
+		...features.find(SpendingFeature).spending.lines,
 	].join("\n");
 }
 
@@ -73,20 +70,6 @@ async function list(services: Services, filter: string): Promise<string> {
 			? ["Available models:", ...shown.map((name) => `  ${name}`), ...more]
 			: ["No available model matches."];
 	return [...(await healthLines(services))[1], ...available].join("\n");
-}
-
-async function next({ session, turn, waiter }: Services): Promise<string | undefined> {
-	const { attempts, world } = turn.driver;
-	const field = { ...world.choices(true), nowMs: Date.now(), burst: {}, limits: world.limits() };
-	if (alternatives(field).every(({ target }) => nameOf(target) === session.modelName)) {
-		return "There is no other model to go to. Add one with /fallback add, or choose one with /model.";
-	}
-	if (turn.outgoing.attempt && !waiter.status)
-		return void turn.outgoing.attempt.interrupt({ kind: "failure", failure: LEFT_BY_USER });
-	if (!waiter.status) return "No request is under way or waiting.";
-	if (!(await attempts.leave())) return "No other model is ready. /fallback status shows why.";
-	waiter.wake();
-	return undefined;
 }
 
 function switchFallback(services: Services, enabled: boolean): string {

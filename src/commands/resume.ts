@@ -1,9 +1,11 @@
 // `/retry now` and `/retry wait`. Without a UI, anything short of the whole job being done is an error.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionCommandContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { earliest, labelOf } from "../core/policy/candidates.ts";
 import { keyOf, type Target, targetOf } from "../core/target.ts";
 import { missingFlags } from "../features/jobs/command-line.ts";
+import { JobsFeature } from "../features/jobs/feature.ts";
 import { resumeCommand } from "../features/jobs/resume-command.ts";
 import { touchedAtMs } from "../features/jobs/run-lock.ts";
 import { exitAsOwned, OWNED } from "../features/jobs/twice.ts";
@@ -22,7 +24,8 @@ export async function resume(
 	ctx: ExtensionCommandContext,
 	waitsForReset: boolean,
 ): Promise<string | undefined> {
-	const { session, owner, record } = services;
+	const { session } = services;
+	const { owner, record } = services.features.find(JobsFeature);
 	const file = ctx.sessionManager.getSessionFile();
 	if (!session.settings.enabled) throw new Error("Resuming needs pi-resilience to be on.");
 	if (!ctx.isIdle()) return "A run is under way, and nothing is holding it.";
@@ -59,7 +62,8 @@ export async function resume(
 }
 
 /** Puts the job's own flags in force again. Throws if it had one of pi's that this process lacks. */
-function restoreJob({ session, record }: Services, file: string | undefined): void {
+function restoreJob({ session, features }: Services, file: string | undefined): void {
+	const { record } = features.find(JobsFeature);
 	const entries = session.ctx.sessionManager.getEntries();
 	const [flags = [], command = []] = [latestOfRun(entries, "flags"), latestOfRun(entries, "command")];
 	const missing = session.isJob ? missingFlags(command, record.command) : [];
@@ -73,7 +77,8 @@ function restoreJob({ session, record }: Services, file: string | undefined): vo
 }
 
 /** Waits for the run, and then sends the prompts that the job had left. */
-async function finish({ session, record }: Services, ctx: ExtensionCommandContext): Promise<undefined> {
+async function finish({ session, features }: Services, ctx: ExtensionCommandContext): Promise<undefined> {
+	const { record } = features.find(JobsFeature);
 	const isFinished = (): boolean => latestOutcome(ctx.sessionManager.getBranch()) === "finished";
 	if (!ctx.hasUI || record.promptsLeft.length > 0) await ctx.waitForIdle();
 	for (const prompt of record.promptsLeft) {
@@ -94,7 +99,7 @@ async function knownResets({ turn }: Services, branch: SessionEntry[]): Promise<
 		branch.findLastIndex((entry) => entry.type === "message" && entry.message.role === "user") + 1,
 	);
 	const attempts = sincePrompt.flatMap((entry) => dataOf(entry, "resilience.attempt") ?? []);
-	return (await turn.driver.candidates()).flatMap(({ target, unusable, cooldown }) => {
+	return (await turn.dispatcher.candidates()).flatMap(({ target, unusable, cooldown }) => {
 		const latest = attempts.findLast(({ model, account }) => keyOf(targetOf(model, account)) === keyOf(target));
 		const untilMs = cooldown?.stated ? cooldown.untilMs : latest?.resetAtMs;
 		return untilMs && !unusable ? { target, untilMs } : [];

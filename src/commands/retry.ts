@@ -1,6 +1,7 @@
-import { Attempts } from "../core/attempts.ts";
 import { gatherEvidence } from "../core/failure/evidence.ts";
 import { excerptOf } from "../core/failure/redact.ts";
+import { Recovery } from "../core/recovery.ts";
+import { RepairFeature } from "../features/repair/feature.ts";
 import { repairsFor } from "../features/repair/repairs.ts";
 import { planHandOver } from "../pi/recovery/hand-over.ts";
 import type { Services } from "../pi/services.ts";
@@ -27,25 +28,29 @@ export const RETRY_ACTIONS: Actions<"retry"> = {
 	report,
 };
 
-async function retest({ session, cures, turn }: Services): Promise<string> {
-	await turn.driver.world.store.snapshot();
-	const all = cures.all();
-	await cures.end(all);
+async function retest({ session, features, ports }: Services): Promise<string> {
+	const { proven } = features.find(RepairFeature);
+	await ports.store.snapshot();
+	const all = proven.all();
+	await proven.end(all);
 	session.pi.appendEntry("resilience.retest", { version: 1 });
 	return `Dropped ${plural(all.length, "repair")}. Any that is still needed will be made again.`;
 }
 
 async function test(services: Services, errorMessage: string): Promise<string> {
 	if (!errorMessage) return "Usage: /retry test <the text of an error>";
-	const { session, world, turn } = services;
-	const { target } = turn.driver;
+	const { session, reader, turn } = services;
+	const { target, ports } = turn.dispatcher;
 	const nowMs = Date.now();
 	const errorReport = { errorMessage, provider: target.provider };
-	const failure = world.classify(errorReport, nowMs);
+	const failure = reader.classify(errorReport, nowMs);
 	const incident = { target, failure, error: excerptOf(errorMessage, []), sentAtMs: nowMs, endedAtMs: nowMs };
 	const piRetry = session.driver === "extension" ? undefined : planHandOver(session, incident, 0).retry;
 	const mayCompact = session.hostSettings().compaction?.enabled !== false;
-	const { step } = await new Attempts(turn.driver.world).weigh({ ...incident, mayCompact }, 0.5);
+	const { step } = await new Recovery({ ...ports, clock: { ...ports.clock, random: () => 0.5 } }).weigh({
+		...incident,
+		mayCompact,
+	});
 	const rejection = {
 		...gatherEvidence(errorReport, nowMs),
 		...target,

@@ -1,17 +1,20 @@
 // `/retry`: what is in force.
+
 import type { Limits } from "../core/policy/limits.ts";
 import { targetOf } from "../core/target.ts";
+import { RepairFeature } from "../features/repair/feature.ts";
 import { isExpired, type ProvenRepair } from "../features/repair/proven-repair.ts";
 import { describe } from "../features/repair/repairs.ts";
+import { SpendingFeature } from "../features/spending/feature.ts";
 import type { Services } from "../pi/services.ts";
 import { duration, timeLeft } from "../report/phrases.ts";
 import { filesInForce, offNote } from "./settings.ts";
 
 export async function status(services: Services): Promise<string> {
-	await Promise.all([services.models.spending.refresh(), services.turn.driver.world.store.snapshot()]);
-	const { session, world, waiter, server } = services;
+	await Promise.all([services.features.find(SpendingFeature).spending.refresh(), services.ports.store.snapshot()]);
+	const { session, ports, waiter, server } = services;
 	const { settings, output, driver } = session;
-	const limits = world.limits();
+	const limits = ports.limits();
 	const { timeoutMs, firstTokenMs } = session.watch();
 	const { toolTimeoutMs } = settings.stall;
 	const state = { extension: "on", pi: "on, through pi's own loop", off: "off; errors get pi's own retry" }[driver];
@@ -26,9 +29,9 @@ export async function status(services: Services): Promise<string> {
 		toolTimeoutMs > 0 && `A shell command is ended after ${duration(toolTimeoutMs)}.`,
 		`Patterns: ${settings.retry.patterns.map((pattern) => `/${pattern}/`).join(", ") || "none"}`,
 		server && `Store: ${server.host}`,
-		services.models.spending.costLine,
-		...services.models.spending.lines,
-		...curesInForce(services),
+		services.features.find(SpendingFeature).spending.costLine,
+		...services.features.find(SpendingFeature).spending.lines,
+		...repairsInForce(services),
 		filesInForce(services),
 		settings.debug && `Debug log: ${output.logDestination}`,
 		waiter.status && `Waiting: ${waiter.status}`,
@@ -36,19 +39,20 @@ export async function status(services: Services): Promise<string> {
 	return lines.filter(Boolean).join("\n");
 }
 
-function curesInForce({ cures, session }: Services): string[] {
+function repairsInForce({ features, session }: Services): string[] {
+	const repairs = features.find(RepairFeature).proven;
 	const nowMs = Date.now();
 	const { provider } = targetOf(session.modelName);
 	// One that was made for another address is of no more use.
-	const isCurrent = (cure: ProvenRepair): boolean =>
-		(cure.scope !== provider && !cure.scope.includes("/")) ||
-		cures.of(targetOf(cure.scope === provider ? session.modelName : cure.scope)).includes(cure);
-	return cures
+	const isCurrent = (proven: ProvenRepair): boolean =>
+		(proven.scope !== provider && !proven.scope.includes("/")) ||
+		repairs.of(targetOf(proven.scope === provider ? session.modelName : proven.scope)).includes(proven);
+	return repairs
 		.all()
-		.filter((cure) => !isExpired(cure, nowMs) && isCurrent(cure))
-		.map((cure) => {
-			const due = cure.untilMs ? `tested again in ${timeLeft(cure.untilMs - nowMs)}` : "until /retry retest";
-			return `Repair for ${cure.scope}: ${describe(cure).description}; ${due}`;
+		.filter((proven) => !isExpired(proven, nowMs) && isCurrent(proven))
+		.map((proven) => {
+			const due = proven.untilMs ? `tested again in ${timeLeft(proven.untilMs - nowMs)}` : "until /retry retest";
+			return `Repair for ${proven.scope}: ${describe(proven).description}; ${due}`;
 		});
 }
 

@@ -1,19 +1,19 @@
 // What `/fallback check` sends: the first request of a run, with the repairs that a run would make.
-import { Attempts } from "../core/attempts.ts";
-import { Episode, Halt } from "../core/episode.ts";
+
 import { HealthStore } from "../core/health/store.ts";
 import type { Incident } from "../core/incident.ts";
 import type { Message } from "../core/message.ts";
 import { FailureRate } from "../core/policy/failure-rate.ts";
 import type { Limits } from "../core/policy/limits.ts";
+import type { Ports } from "../core/ports.ts";
 import { SHORT_MESSAGE } from "../core/probe-messages.ts";
+import { Recovery } from "../core/recovery.ts";
 import { nameOf, type Target } from "../core/target.ts";
-import type { World } from "../core/world.ts";
-import type { Change } from "../features/repair/repair.ts";
+import { Carried } from "../features/repair/feature.ts";
 import { describe } from "../features/repair/repairs.ts";
-import type { Ended } from "../pi/attempt/attempt.ts";
+import type { Ended, Plan } from "../pi/attempt/attempt.ts";
 import type { Call, PiModel } from "../pi/attempt/wrapper.ts";
-import { Reader } from "../pi/recovery/reader.ts";
+import type { Requester } from "../pi/feature.ts";
 import type { Services } from "../pi/services.ts";
 import { MemoryBackend } from "../store/memory.ts";
 
@@ -25,43 +25,37 @@ export async function trialRun(
 	target: Target,
 	signal: AbortSignal,
 ): Promise<TrialResult> {
-	const { session, sender, cures } = services;
-	const world = impatientWorld(services, target);
-	const episode = new Episode(new Attempts(world), cures, world);
-	const reader = new Reader(services);
+	const { session, sender, reader, features } = services;
+	const recovery = new Recovery(impatientPorts(services, target), features.remedies);
 	const like = firstCallOf(services, model);
-	const send = (history: readonly Message[], changes: readonly Change[]): Promise<Ended> =>
-		sender.probe({ target, changes, watch: session.watch() }, like, history, signal);
-	async function probe(history: readonly Message[], changes: readonly Change[]): Promise<Incident | undefined> {
-		const ended = await send(history, changes);
-		if (signal.aborted || ended.attempt.interruption?.kind === "stop")
-			throw new Halt({ why: "The check ended first." });
-		return ended.reply.stopReason === "error" ? reader.incidentOf(ended) : undefined;
-	}
+	const send = (history: readonly Message[], prepare?: Plan["prepare"]): Promise<Ended> =>
+		sender.probe({ target, request: recovery.request, watch: session.watch(), prepare }, like, history, signal);
+	const requester: Requester = {
+		request: recovery.request,
+		journal: { note() {}, noteRepairs() {} },
+		mayProbe: (failure) => ["invalid_request", "unknown", "context_overflow"].includes(failure.class),
+		async probe(_like, history, options) {
+			const ended = await send(history, options?.prepare);
+			const isOver = signal.aborted || ended.attempt.interruption?.kind === "stop";
+			return isOver ? { kind: "halt", why: "The check ended first." } : ended;
+		},
+	};
 
 	const renewals: string[] = [];
 	for (;;) {
-		const changes = episode.changesFor(target);
-		const ended = await send(like.context.messages, changes);
+		const ended = await send(like.context.messages);
 		const { attempt, reply } = ended;
 		if (attempt.interruption?.kind === "stop") return { refusal: attempt.interruption.step.reason };
-		if (reply.stopReason !== "error" && reply.stopReason !== "aborted")
-			return {
-				ended,
-				repairs: [
-					...renewals,
-					...attempt.changes.filter((one) => changes.includes(one)).map((one) => describe(one).description),
-				],
-			};
-		const met = await reader.incidentOf(ended);
-		const { incident, step, option } = await episode.onFailure(met, {
-			sent: reader.sentIn(ended),
-			probe: ["invalid_request", "unknown", "context_overflow"].includes(met.failure.class) ? probe : undefined,
-			renew: (refused) => reader.renew(refused, attempt),
-			tell() {},
+		if (reply.stopReason !== "error" && reply.stopReason !== "aborted") {
+			const { changes = [] } = attempt.stateOf(Carried);
+			return { ended, repairs: [...renewals, ...changes.map((change) => describe(change).description)] };
+		}
+		const { incident, proposal } = await recovery.onFailure(await reader.incidentOf(ended), () => {}, {
+			...ended,
+			requester,
 		});
-		if (step.action !== "retry" || !option || signal.aborted) return { incident };
-		if (option.kind === "renew") renewals.push(option.description);
+		if (!proposal || signal.aborted) return { incident };
+		if (proposal.isImmediate) renewals.push(proposal.description);
 	}
 }
 
@@ -81,22 +75,24 @@ function firstCallOf({ session, models, selection, turn }: Services, model: PiMo
 	return { model, context: { messages } as Call["context"], options };
 }
 
-/** It has this one target, no retries and no memory of other runs, so each failure is cured or reported at once. */
-function impatientWorld({ world, turn }: Services, target: Target): World {
-	const usual = world.limits();
+/** They have this one target, no retries and no memory of other runs, so each failure is repaired or reported at once. */
+function impatientPorts({ turn }: Services, target: Target): Ports {
+	const { ports } = turn.dispatcher;
+	const usual = ports.limits();
 	const maxRetries = Object.fromEntries(Object.keys(usual.maxRetries).map((name) => [name, 0])) as Limits["maxRetries"];
 	const limits = { ...usual, maxRetries, piRetries: 0, keepTryingMs: 0, offlineMs: 0, loadingMs: 0 };
+	const choices = {
+		active: target,
+		primary: nameOf(target),
+		mayReturn: false,
+		candidates: [{ target, contextWindow: 0 }],
+	};
 	return {
-		...turn.driver.world,
+		...ports,
 		store: new HealthStore(new MemoryBackend(), Date.now),
 		failureRate: new FailureRate(),
+		admissions: [],
 		limits: () => limits,
-		hasAnswered: () => false,
-		choices: () => ({
-			active: target,
-			primary: nameOf(target),
-			mayReturn: false,
-			candidates: [{ target, contextWindow: 0 }],
-		}),
+		targets: { ...ports.targets, active: () => target, choices: () => choices, hasAnswered: () => false },
 	};
 }

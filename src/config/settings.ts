@@ -1,5 +1,4 @@
 import type { PaceSettings } from "../core/policy/limits.ts";
-import type { GuardName } from "../features/guards/guards.ts";
 
 export interface Account {
 	apiKey?: string;
@@ -40,7 +39,10 @@ export interface Settings {
 	stall: { timeoutMs: number; firstTokenMs: number; toolTimeoutMs: number };
 	pace: PaceSettings;
 	repair: { enabled: boolean };
-	guards: Record<GuardName | "cutPrompt" | "openEnding", boolean>;
+	guards: Record<
+		"limitNotice" | "standIn" | "callAsText" | "openEnding" | "cutPrompt" | "repetition" | "cutCall" | "sameCall",
+		boolean
+	>;
 	accounts: Record<string, Record<string, Account>>;
 	alert: { command: string };
 	store: { url: string };

@@ -61,6 +61,12 @@ export function promptTokensOf({ usage }: Message): number {
 	return usage ? usage.input + usage.cacheRead + usage.cacheWrite : 0;
 }
 
+/** The size of a conversation. An image costs about the same whatever its bytes, so those are left out. */
+export function charsOf(history: readonly Message[]): number {
+	const unsent = ["data", "details", "usage"];
+	return JSON.stringify(history, (key, value) => (unsent.includes(key) ? "" : value)).length;
+}
+
 /** The tools that the system messages leave in force. */
 export function toolsOf(history: readonly Message[]): Tool[] {
 	const tools = new Map<string, Tool>();
@@ -90,4 +96,20 @@ export function fillerReply(timestamp = 0): Message {
 	const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
 	const details = { api: "", provider: "", model: "", usage: { ...cost, totalTokens: 0, cost } };
 	return { role: "assistant", content: [{ type: "text", text: NO_REPLY }], stopReason: "stop", timestamp, ...details };
+}
+
+/** Puts a reply before each message that `needsOne`, unless the model had the last word. */
+export function withRepliesBefore(
+	history: readonly Message[],
+	needsOne: (message: Message, previous: Message) => boolean,
+): readonly Message[] {
+	let previous: Message | undefined;
+	return history.flatMap((message) => {
+		const isSent =
+			message.role === "assistant" ? isSentReply(message) && blocksOf(message).length > 0 : message.role !== "system";
+		if (!isSent) return [message];
+		const isMissing = previous && previous.role !== "assistant" && needsOne(message, previous);
+		previous = message;
+		return isMissing ? [fillerReply(message.timestamp), message] : [message];
+	});
 }

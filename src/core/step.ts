@@ -31,10 +31,9 @@ export interface Switch {
 	reason: string;
 	/** What the target that is left is cooling down from, where no failure of this request led here. */
 	cause?: FailureClass;
+	/** It goes back up the chain, to a model whose cooldown has ended. */
+	isReturn?: boolean;
 }
-
-/** The reason of a switch back up the chain. */
-export const REOPENED = "an earlier model may answer again";
 
 /** Leave it to pi's own retry, or to its compaction. */
 export interface HandOver {
@@ -56,16 +55,9 @@ export interface Wait {
 	action: "wait";
 	untilMs: number;
 	checkAtMs: number;
-	/** The delay of the step before, the pace, other requests under way, or what closed the target. */
+	/** The delay of the step before, the pace, other requests under way, or why the target is cooling down. */
 	cause: "delay" | "pace" | "concurrency" | FailureClass;
 }
 
-export interface Send {
-	action: "send";
-}
-
-/** The steps that answer a failure. */
+/** The steps that answer a failure. Models are named `provider/id`, and times are Unix times in milliseconds. */
 export type StepAfterFailure = Retry | Switch | HandOver | Stop;
-
-/** What happens next. Models are named `provider/id`, and times are Unix times in milliseconds. */
-export type Step = StepAfterFailure | Wait | Send;

@@ -2,21 +2,21 @@ import type { ExtensionAPI, ExtensionContext, ExtensionEvent } from "@earendil-w
 import { oneLine, toStderr } from "../report/output.ts";
 import { registerSessionResourceCleanup } from "../sdk.ts";
 import type { EventOf, Safety } from "./safety.ts";
-import { createServices, type Services } from "./services.ts";
-import type { Session } from "./session.ts";
+import type { Services } from "./services.ts";
+
+type OpenServices = (ctx: ExtensionContext, isStartup: boolean) => Services;
 
 /** Opens and closes a session's services, and keeps a fault of ours from ending the user's run. */
 export class FaultGuard implements Safety {
 	readonly #pi: ExtensionAPI;
-	readonly #openSession: (ctx: ExtensionContext) => Session;
-	#session: Session | undefined;
+	readonly #open: OpenServices;
 	#services: Services | undefined;
 	#stopWatching: (() => void) | undefined;
 	#faulted = false;
 
-	constructor(pi: ExtensionAPI, openSession: (ctx: ExtensionContext) => Session) {
+	constructor(pi: ExtensionAPI, open: OpenServices) {
 		this.#pi = pi;
-		this.#openSession = openSession;
+		this.#open = open;
 		pi.on("session_shutdown", () => this.#close());
 	}
 
@@ -28,9 +28,8 @@ export class FaultGuard implements Safety {
 	/** An SDK program that binds no extensions sends no `session_start`, so any event may be the first. */
 	services(ctx: ExtensionContext, isStartup = false): Services {
 		if (this.#services) return this.#services;
-		const session = this.#openSession(ctx);
-		this.#session = session;
-		this.#services = createServices(session, this, isStartup);
+		this.#services = this.#open(ctx, isStartup);
+		const { session } = this.#services;
 		// `session.dispose()` sends no event, and runs only these. Another session may have the same id.
 		this.#stopWatching = registerSessionResourceCleanup((id) => {
 			if (id !== session.id || !isStale(ctx)) return;
@@ -66,14 +65,14 @@ export class FaultGuard implements Safety {
 		this.#services?.turn.standDown();
 		const text = `pi-resilience hit a fault of its own and stands aside until /reload: ${oneLine(String(error))}`;
 		if (ctx.hasUI) ctx.ui.notify(text, "error");
-		else if (this.#session?.home.isOwn !== false) toStderr(`${text}\n`);
-		else this.#session.note(text);
+		else if (this.#services?.session.home.isOwn !== false) toStderr(`${text}\n`);
+		else this.#services.session.note(text);
 	}
 
 	async #close(): Promise<void> {
 		this.#stopWatching?.();
 		await this.#services?.close();
-		[this.#services, this.#session] = [undefined, undefined];
+		this.#services = undefined;
 	}
 }
 

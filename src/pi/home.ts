@@ -1,12 +1,13 @@
 // Whose session this is. Nothing else asks pi for the process's agent folder, since a host's sessions have their own.
+
 import { basename, dirname, resolve } from "node:path";
 import type { Assignment } from "../config/assignments.ts";
-import type { StoredLedger } from "../features/spending/ledger-store.ts";
+import { Slots } from "../core/slots.ts";
 import { CONFIG_DIR_NAME, getAgentDir } from "../sdk.ts";
 import { MemoryBackend } from "../store/memory.ts";
 
 /** What the sessions of one folder or one factory share. It outlives `/reload`, and refers to no session. */
-export class Memory {
+export class Memory extends Slots {
 	readonly lastGoodSettings = new Map<string, Assignment[]>();
 	/** `/fallback on` and `off`, by session id. */
 	readonly fallbackSwitches = new Map<string, boolean>();
@@ -18,9 +19,8 @@ export class Memory {
 	readonly renewedKeys = new Map<string, string>();
 	/** The providers whose requests reach our wrapper through another extension's. */
 	readonly layered = new Set<string>();
-	/** In place of the files, where there is no folder. */
+	/** In place of the file, where there is no folder. */
 	readonly health = new MemoryBackend();
-	readonly ledger: StoredLedger = { machines: {} };
 	hasLoggedLoad = false;
 }
 
@@ -87,7 +87,7 @@ function folderShownBy(sessionDir: string): string | undefined {
 	return isDefault ? resolve(sessionDir, "..", "..") : undefined;
 }
 
-const KEY = Symbol.for("pi-resilience.homes.1");
+const KEY = Symbol.for("pi-resilience.homes.2");
 
 /** Those of the default export. A bundle is evaluated anew on each `/reload`. */
 export const DEFAULT_HOMES: Homes = Reflect.get(globalThis, KEY) ?? new Homes();

@@ -1,11 +1,7 @@
-// pi's events in.
+// The events of pi's that retry and fallback need. Each feature subscribes to its own.
 import { briefChildren } from "../agents/family.ts";
-import { isStartedTwice } from "../features/jobs/twice.ts";
-import { withholdFrom } from "../features/repair/storage.ts";
-import { carryFileLists } from "../features/size/file-lists.ts";
-import { isFutile } from "../features/size/futile-compaction.ts";
 import type { FaultGuard } from "./fault-guard.ts";
-import { chargeRoutedSummary, claimSummaries } from "./recovery/summary.ts";
+import { claimSummaries } from "./recovery/summary.ts";
 
 const SUBAGENT_TOOLS = ["Agent", "SubagentWorkflow", "subagent"];
 
@@ -19,7 +15,7 @@ export function registerHooks(guard: FaultGuard): void {
 	// Unlike `context`, this event costs nothing on a long conversation, and leaves its system messages in place.
 	guard.on("context_with_system", ({ messages }, { turn }) => turn.beforeRequest(messages));
 	guard.on("message_end", async ({ message }, { turn }) => {
-		const replacement = await turn.onMessageEnd(message);
+		const replacement = message.role === "assistant" ? await turn.onReply(message) : undefined;
 		return replacement && { message: replacement };
 	});
 	guard.on("agent_settled", ({ aborted }, { turn }) => turn.onSettled(aborted));
@@ -33,36 +29,19 @@ export function registerHooks(guard: FaultGuard): void {
 		if (response.status >= 400) session.debug(() => `HTTP ${response.status} from ${session.modelName}`);
 	});
 
-	guard.on("input", async (event, { queue, session, owner, record }) => {
-		queue.add(event);
-		return !record.hasStarted && (await isStartedTwice(session, owner, event.text)) ? { action: "handled" } : undefined;
-	});
+	guard.on("input", (event, { queue }) => queue.add(event));
 	guard.on("message_start", ({ message }, { queue }) => queue.onDelivery(message));
 	guard.on("ui_prompt_start", (_event, { session }) => void session.openDialogs++);
 	guard.on("ui_prompt_end", (_event, { session }) => {
 		session.openDialogs = Math.max(0, session.openDialogs - 1);
 	});
-	guard.on("tool_call", (call, { shells }) => shells.onCall(call));
-	guard.on("tool_execution_end", ({ toolCallId }, { shells }) => shells.onEnd(toolCallId));
 	guard.on("tool_execution_start", ({ toolName, args }, { session }) => {
 		if (session.home.isOwn && SUBAGENT_TOOLS.includes(toolName)) briefChildren(session, toolName, args);
 	});
 
-	guard.on("session_before_compact", (event, services) => {
-		const { ctx, driver } = services.session;
-		if (driver !== "off" && ctx.model && isFutile(event, services.models.windows.limitOf(ctx.model).tokens))
-			return { cancel: true };
-		carryFileLists(event);
-		if (services.session.settings.repair.enabled) withholdFrom(event.preparation, services.cures);
-		claimSummaries(services, event.signal);
-		return undefined;
-	});
+	guard.on("session_before_compact", ({ signal }, services) => claimSummaries(services, signal));
 	guard.on("session_before_tree", ({ preparation, signal }, services) => {
 		if (preparation.userWantsSummary) claimSummaries(services, signal);
-	});
-	guard.on("session_compact", async ({ compactionEntry }, services) => {
-		services.turn.room.onCompacted();
-		await chargeRoutedSummary(services, compactionEntry.usage);
 	});
 	guard.on("session_compact_failed", (event, { turn }) => turn.onCompactionFailed(event));
 }

@@ -1,9 +1,11 @@
 import { join } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { Config } from "../config/config.ts";
+import { limitsFrom } from "../config/limits.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Trust } from "../config/sources.ts";
 import { fullName } from "../core/chain.ts";
+import type { Limits } from "../core/policy/limits.ts";
 import { latestOfRun, type NoteEntry } from "../report/entries.ts";
 import { Output } from "../report/output.ts";
 import { SettingsManager } from "../sdk.ts";
@@ -18,7 +20,7 @@ export type HostSettings = ReturnType<ExtensionAPI["getSettings"]>;
 /** Both subagent packages put this on a line of its own. A child that inherits its parent's prompt has two. */
 const SUBAGENT_TAG = /^<active_agent name="([^"\n]+)"\s?\/>$/gm;
 
-/** One pi session, with its settings and its voice. Subagents share the process, and each has its own. */
+/** One pi session, with its settings and its output. Subagents share the process, and each has its own. */
 export class Session {
 	readonly pi: ExtensionAPI;
 	readonly ctx: ExtensionContext;
@@ -120,8 +122,24 @@ export class Session {
 		return this.#hostSettings;
 	}
 
+	get doesPiRetry(): boolean {
+		const { enabled, maxRetries } = this.hostSettings().retry ?? {};
+		return enabled !== false && maxRetries !== 0;
+	}
+
 	lookAgain(): void {
 		this.#hostSettings = undefined;
+	}
+
+	limits(): Limits {
+		const { settings, config, driver } = this;
+		return limitsFrom({
+			settings,
+			host: this.hostSettings().retry ?? {},
+			piRetries: driver !== "extension",
+			keepsTrying: driver !== "off" && settings.retry.driver === "extension",
+			isSet: (...keys) => config.isSet(...keys),
+		});
 	}
 
 	trust(): Trust {
@@ -134,12 +152,11 @@ export class Session {
 
 	/** What a request is watched for. Whoever has turned pi's idle timeout off expects long silences. */
 	watch(): Watch {
-		const { stall, guards } = this.settings;
+		const { stall } = this.settings;
 		const isIdleOff = ["0", "disabled"].includes(String(this.hostSettings().httpIdleTimeoutMs).toLowerCase());
 		return {
 			timeoutMs: isIdleOff && !this.config.isSet("stall", "timeoutMs") ? 0 : stall.timeoutMs,
 			firstTokenMs: stall.firstTokenMs,
-			repetition: guards.repetition,
 			isPaused: () => this.openDialogs > 0,
 			isOn: () => this.settings.enabled,
 		};

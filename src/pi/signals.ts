@@ -2,10 +2,6 @@ const KEY = Symbol.for("pi-resilience.signals.1");
 const signals: { watched: Set<string>; first?: string } = Reflect.get(globalThis, KEY) ?? { watched: new Set() };
 Reflect.set(globalThis, KEY, signals);
 
-export function signalReceived(): string | undefined {
-	return signals.first;
-}
-
 /**
  * pi answers these signals with the same abort as Esc, so only the signal tells them apart. We listen once and ahead
  * of it, so that whoever counts the listeners finds them as they would be without us.
@@ -19,4 +15,10 @@ export function watchForSignals(): void {
 			if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
 		});
 	}
+}
+
+/** What has ended the process under the run, if anything. */
+export function cutOffBy(mode: string): string | undefined {
+	const hasLostClient = mode === "rpc" && process.stdin.readableEnded;
+	return signals.first ?? (hasLostClient ? "its client leaving" : undefined);
 }

@@ -3,9 +3,9 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { ThinkingLevel } from "../core/chain.ts";
 import type { FailureClass } from "../core/failure/failure.ts";
+import type { StoredRepair } from "../core/health/state.ts";
 import type { StepAfterFailure } from "../core/step.ts";
-import type { ProvenRepair } from "../features/repair/proven-repair.ts";
-import type { Limit } from "../features/size/limit.ts";
+import type { ContextWindow } from "../core/window.ts";
 import type { Facts, Place } from "./events.ts";
 
 export interface AttemptEntry {
@@ -50,8 +50,8 @@ export interface SpendEntry extends Partial<Facts["spend"]> {
 	unlistedUsd?: number;
 }
 
-/** Older entries lack all that says how long a cure holds. */
-type Term = "endpoint" | "sinceMs" | "untilMs" | "strikes" | "sign";
+/** Older entries lack all that says how long a repair holds. */
+type Lifetime = "endpoint" | "sinceMs" | "untilMs" | "strikes" | "sign";
 
 export interface RouteEntry extends Partial<Facts["route"]> {
 	version: 1;
@@ -92,13 +92,13 @@ export interface Entries {
 	"resilience.note": NoteEntry;
 	"resilience.run": RunEntry;
 	/** A model takes less than its listed window. */
-	"resilience.limit": Limit & Partial<Pick<ProvenRepair, Term>> & { version: 1; model: string };
+	"resilience.limit": ContextWindow & Partial<Pick<StoredRepair, Lifetime>> & { version: 1; model: string };
 	/** The repairs and limits before it no longer hold. */
 	"resilience.retest": { version: 1 };
 	"resilience.attempt": AttemptEntry;
 	"resilience.burst": BurstEntry;
 	"resilience.route": RouteEntry;
-	"resilience.repair": Omit<ProvenRepair, Term> & Partial<Pick<ProvenRepair, Term>> & { version: 1 };
+	"resilience.repair": Omit<StoredRepair, Lifetime> & Partial<Pick<StoredRepair, Lifetime>> & { version: 1 };
 	"resilience.spend": SpendEntry;
 }
 

@@ -11,7 +11,8 @@ const RESUME = "then resume with /retry now.";
 const WORDS: Record<FailureClass, { cause: string; next: string }> = {
 	rate_limit: { cause: "% is turning requests away as too frequent", next: `Wait a while, ${RESUME}` },
 	transient: { cause: "% keeps failing", next: `Check the provider's status, ${RESUME}` },
-	quota: { cause: "The quota at % is used up", next: `Add credit or choose another model with /model, ${RESUME}` },
+	// These words also keep pi from retrying.
+	quota: { cause: "Quota exceeded at %", next: `Add credit or wait for the quota to return, ${RESUME}` },
 	auth: { cause: "% refuses access", next: `Check the key or sign in with /login, ${RESUME}` },
 	model_unavailable: { cause: "% does not offer this model", next: `Choose another with /model, ${RESUME}` },
 	context_overflow: {
@@ -65,14 +66,22 @@ export interface Outlook {
 	/** Of a host that has never answered. */
 	url?: string;
 	hasChain: boolean;
+	isInTui: boolean;
 }
 
-export function nextStepInWords(failure: Failure, { reset, url, hasChain }: Outlook, nowMs: number): string {
-	if (reset) {
+export function nextStepInWords(failure: Failure, outlook: Outlook, nowMs: number): string {
+	const isAnswer = failure.class === "content_policy" || failure.class === "truncated";
+	const hasChoice = outlook.isInTui && !outlook.hasChain && !isAnswer;
+	const advice = adviceFor(failure, outlook, nowMs);
+	return hasChoice ? `${advice} Or type /fallback next to go on with another model.` : advice;
+}
+
+function adviceFor(failure: Failure, { reset, url, hasChain, isInTui }: Outlook, nowMs: number): string {
+	if (reset)
 		return `${reset.model} resets at ${localTime(reset.atMs, nowMs)}, in ${timeLeft(reset.atMs - nowMs)}; /retry wait waits for that and goes on.`;
-	}
 	if (failure.trait === "unreachable") return `Check your network${url ? ` and the address ${url}` : ""}, ${RESUME}`;
-	if (!hasChain && passesWithTime(failure.class)) return `Add a model to fall back to with /fallback add, ${RESUME}`;
+	if (!hasChain && !isInTui && passesWithTime(failure.class))
+		return `Add a model to fall back to with /fallback add, ${RESUME}`;
 	return WORDS[failure.class].next;
 }
 

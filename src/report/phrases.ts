@@ -1,7 +1,7 @@
 import prettyMs from "pretty-ms";
 import type { Failure, FailureClass } from "../core/failure/failure.ts";
 import { type Candidate, labelOf } from "../core/policy/candidates.ts";
-import type { Skip, StepAfterFailure } from "../core/step.ts";
+import type { Skip, StepAfterFailure, Wait } from "../core/step.ts";
 import { targetOf } from "../core/target.ts";
 import { oneLine } from "./output.ts";
 
@@ -26,7 +26,7 @@ export const CAUSES: Record<FailureClass, string> = {
 };
 
 /** Dollars for a million tokens. */
-interface Cost {
+export interface Cost {
 	input: number;
 	output: number;
 }
@@ -35,6 +35,10 @@ export interface Countdown {
 	label: string;
 	untilMs: number;
 	showsClock?: boolean;
+	/** What is left of the label on a narrow screen. */
+	cause?: string;
+	/** For the footer: what the user could do instead. */
+	hint?: string;
 }
 
 export function duration(ms: number): string {
@@ -51,10 +55,10 @@ export function localTime(atMs: number, nowMs: number): string {
 	return new Date(atMs).toLocaleString(undefined, { dateStyle: isToday ? undefined : "medium", timeStyle: "short" });
 }
 
-export function countdown({ label, untilMs, showsClock }: Countdown, nowMs: number, hasRoom = true): string {
+export function countdown({ label, untilMs, showsClock }: Countdown, nowMs: number): string {
 	const leftMs = untilMs - nowMs;
 	if (leftMs <= 0) return oneLine(label);
-	const clock = hasRoom && (showsClock || leftMs >= SHOW_CLOCK_FROM_MS) ? `, at ${localTime(untilMs, nowMs)}` : "";
+	const clock = showsClock || leftMs >= SHOW_CLOCK_FROM_MS ? `, at ${localTime(untilMs, nowMs)}` : "";
 	return oneLine(`${label} in ${timeLeft(leftMs)}${clock}`);
 }
 
@@ -109,4 +113,22 @@ export function describeSkips(skipped: readonly Skip[]): string {
 export function describeHealth({ unusable, cooldown }: Candidate, nowMs: number): string {
 	if (unusable) return unusable;
 	return cooldown ? `cooling for ${timeLeft(cooldown.untilMs - nowMs)} (${CAUSES[cooldown.cause]})` : "ready";
+}
+
+/** `delay` has the words that the latest failure gave its own wait. */
+export function wordsForWait(
+	cause: Wait["cause"],
+	provider: string,
+	delay: Countdown | undefined,
+): Omit<Countdown, "untilMs"> {
+	switch (cause) {
+		case "delay":
+			return delay ?? { label: `${provider} — sending` };
+		case "pace":
+			return { label: `Pacing ${provider} — next request`, cause: "pacing" };
+		case "concurrency":
+			return { label: `${provider} is busy with your other requests`, cause: "queued" };
+		default:
+			return { label: `${provider} ${CAUSES[cause]} — sending`, cause: CAUSES[cause], showsClock: cause === "quota" };
+	}
 }

@@ -25,7 +25,7 @@ export class RequestLog {
 		const { target, failure } = incident;
 		const key = `${keyOf(target)} ${failure.class}`;
 		this.#tallies.set(key, { latest: incident, count: (this.#tallies.get(key)?.count ?? 0) + 1 });
-		this.latest = { ...incident, verdict: incident.verdict ?? this.latestOn(target)?.verdict };
+		this.latest = { ...incident, explanation: incident.explanation ?? this.latestOn(target)?.explanation };
 		this.isTold = false;
 	}
 

@@ -1,10 +1,7 @@
 // Version 1 of the shared health; see docs/formats.md.
+import { mustWaitOut, TRIAL_INTERVAL_MS } from "../core/circuit-breaker.ts";
 import { LONGEST_THROTTLE_MS } from "../core/failure/failure.ts";
-import { mustWaitOut, PROBE_INTERVAL_MS } from "../core/health/cooldown.ts";
-import { HEALTHY, type Health } from "../core/health/state.ts";
-import { LEASE_MS } from "../features/pace/queue.ts";
-import { isShareable, LONGEST_TTL_MS, type ProvenRepair } from "../features/repair/proven-repair.ts";
-import { describe } from "../features/repair/repairs.ts";
+import { HEALTHY, type Health, LEASE_MS, LONGEST_TTL_MS } from "../core/health/state.ts";
 
 const VERSION = 1;
 const MAX_ROWS = 200;
@@ -38,14 +35,17 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 		},
 		// It outlives its end for a while, so that the next one can be longer.
 		endMs: ({ untilMs, probeAtMs }, nowMs) =>
-			probeAtMs > nowMs + 2 * PROBE_INTERVAL_MS ? 0 : untilMs + PROBE_INTERVAL_MS,
-		horizonMs: (row) => (mustWaitOut(row) ? LONGEST_THROTTLE_MS : row.stated ? LONGEST_QUOTA_MS : PROBE_INTERVAL_MS),
+			probeAtMs > nowMs + 2 * TRIAL_INTERVAL_MS ? 0 : untilMs + TRIAL_INTERVAL_MS,
+		horizonMs(row) {
+			if (!row.stated) return TRIAL_INTERVAL_MS;
+			return mustWaitOut(row) ? LONGEST_THROTTLE_MS : LONGEST_QUOTA_MS;
+		},
 	},
 	recoveries: {
 		name: "reopened",
 		fields: { sinceMs: "time", untilMs: "time" },
 		endMs: ({ untilMs }) => untilMs,
-		horizonMs: () => 2 * PROBE_INTERVAL_MS,
+		horizonMs: () => 2 * TRIAL_INTERVAL_MS,
 	},
 	adaptiveRates: {
 		name: "lanes",
@@ -109,8 +109,8 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 			untilMs: "time",
 			strikes: "number",
 		},
-		// It outlives its term, so that the same rejection needs no new diagnosis.
-		endMs: (cure) => (mayBeShared(cure) ? Number(cure.untilMs) + LONGEST_TTL_MS : 0),
+		// It outlives its expiry, so that the same rejection needs no new diagnosis.
+		endMs: ({ untilMs }) => Number(untilMs) + LONGEST_TTL_MS,
 		horizonMs: () => LONGEST_TTL_MS,
 	},
 	sightings: {
@@ -126,15 +126,6 @@ const TABLES: { [Name in keyof Health]: TableFormat<Health[Name][string]> } = {
 		horizonMs: () => LONGEST_TTL_MS,
 	},
 };
-
-/** An edit that its repair cannot read was not written by us. */
-function mayBeShared(cure: ProvenRepair): boolean {
-	try {
-		return isShareable(cure) && describe(cure).description !== "";
-	} catch {
-		return false;
-	}
-}
 
 type AnyRow = Record<string, unknown> & { sinceMs: number };
 

@@ -1,8 +1,7 @@
 import { fullName, isGlob } from "../core/chain.ts";
-import { cooldownOf } from "../core/health/cooldown.ts";
+import { cooldownOf } from "../core/circuit-breaker.ts";
 import type { Candidate } from "../core/policy/candidates.ts";
 import { accountKeyOf, DEFAULT_ACCOUNT, nameOf } from "../core/target.ts";
-import { withCooldowns } from "../core/world.ts";
 import type { Services } from "../pi/services.ts";
 import { describeHealth, localTime, plural } from "../report/phrases.ts";
 
@@ -20,12 +19,10 @@ export interface HealthRow {
 export type HealthView = (primary: string, entries: readonly string[]) => HealthRow[];
 
 /** Looks at the store once, so that the menu can draw without waiting. The first row is the primary's. */
-export async function chainHealth({ models, turn, credentials }: Services): Promise<HealthView> {
-	const { world } = turn.driver;
+export async function chainHealth({ models, turn, credentials, ports }: Services): Promise<HealthView> {
 	credentials.lookAgain();
-	await models.spending.refresh();
-	const health = await world.store.snapshot();
-	const inForce = await withCooldowns(world.choices(false).candidates, health, world);
+	const inForce = await turn.dispatcher.candidates();
+	const health = ports.store.latest;
 
 	function withHealth(candidate: Candidate): Candidate {
 		const known = inForce.find(

@@ -137,7 +137,7 @@ test("a summary that stalls is asked for again, and one that is rejected is repa
 test("/compact asks a spent model once, and says why it fails", async () => {
 	const pi = await open({ models: { prime: scripted([done], [spentFor(9000)]) }, settings });
 	const { error } = await (await rpcWithHistory(pi)).send("compact");
-	expect(error).toContain("The quota at Acme is used up");
+	expect(error).toContain("Quota exceeded at Acme");
 	expect(pi.requests).toHaveLength(4);
 });
 

@@ -8,16 +8,16 @@ const misnamed = (command) => ({ call: { name: "functions.bash", input: { comman
 const GATE = `export default (pi) => pi.on("tool_call", ({ toolName, input }) =>
 	toolName === "bash" && input.command.includes("secret") ? { block: true, reason: "Not allowed." } : undefined);`;
 
-test("a mended call meets other extensions' checks, is said once, and leaves its original in the transcript", async () => {
+test("a repaired call meets other extensions' checks, is said once, and leaves its original in the transcript", async () => {
 	const prime = [misnamed("echo 1 >> ran"), misnamed("echo secret >> ran"), done];
 	const pi = await open({ models: { prime }, files: { "agent/extensions/gate.js": GATE } });
 	const result = await pi.print();
 	expectDone(result);
-	expect([pi.read("project/ran"), occurrences(result.stderr, "Mended"), said(pi.requests[2]).at(-1)]).toEqual([
-		"1\n",
-		1,
-		"tool: Not allowed.",
-	]);
+	expect([
+		pi.read("project/ran"),
+		occurrences(result.stderr, "Repaired a tool call"),
+		said(pi.requests[2]).at(-1),
+	]).toEqual(["1\n", 1, "tool: Not allowed."]);
 	expect(pi.transcript().flatMap(({ message }) => message?.resilience?.originalCalls ?? [])).toMatchObject([
 		{ name: "functions.bash" },
 		{ name: "functions.bash" },

@@ -17,9 +17,9 @@ function start(pi, prompt, launch = {}) {
 	return { child, exited: once(child, "exit") };
 }
 
-async function interrupt(pi, signal, isExpired, launch = {}) {
+async function interrupt(pi, signal, isTime, launch = {}) {
 	const { child, exited } = start(pi, "Go.", launch);
-	await until(isExpired);
+	await until(isTime);
 	child.kill(signal);
 	await exited;
 }
@@ -96,10 +96,10 @@ test.each([
 	["SIGTERM", throttle(30), (pi) => pi.stored("resilience.attempt").length],
 	["SIGHUP", hang, (pi) => pi.requests.length],
 	["SIGTERM", shell("touch ran; echo 1 > ran; sleep 30"), (pi) => pi.read("project/ran")],
-])("%s leaves a run unfinished, with an alert and its flags (%#)", async (signal, reply, isExpired) => {
+])("%s leaves a run unfinished, with an alert and its flags (%#)", async (signal, reply, isTime) => {
 	const pi = await open({ models: { prime: reply }, resilience: ALERTS });
 	const args = ["--keep-trying", "8 hours", "--max-spend", "$5", "--api-key", "never-stored"];
-	await interrupt(pi, signal, () => isExpired(pi), { args });
+	await interrupt(pi, signal, () => isTime(pi), { args });
 	const [{ outcome, resume }] = await reported(pi);
 	expect([outcome, alertsOf(pi)]).toEqual(["unfinished", ["unfinished"]]);
 	expect(resume).toMatch(

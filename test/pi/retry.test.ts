@@ -199,7 +199,7 @@ test("giving up gives the cause, the provider's words without their JSON, and on
 		"Acme keeps failing (HTTP 503).",
 		"Service overloaded",
 		"Stopped: its one retry is used up. Tried acme/prime (temporary error ×2).",
-		"Further tries are cancelled: the request is out of budget for retries.",
+		'The words "out of budget" cancel pi\'s own retry.',
 		"Add a model to fall back to with /fallback add, then resume with /retry now.",
 	]);
 });

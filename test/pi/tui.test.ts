@@ -122,59 +122,84 @@ test("the debug log goes to a capped file that /retry names", async () => {
 	expect(screen.written).not.toContain("HTTP 503");
 });
 
-test("at 40 columns the countdown keeps its time and its key", async () => {
+test("at 40 columns the countdown keeps its cause, its time and its key", async () => {
 	const screen = await (await open({ models: { prime: throttle(600) } })).tui({}, 40);
 	await screen.submit("Go.");
-	await screen.shows(/⏳ Acme.*… in (10m|9m \d+s) · esc/);
+	await screen.shows(/⏳ rate limit · (10m|9m \d+s) · esc/);
 });
 
 test.each([
-	["once", [], undefined],
-	["for good", [KEYS.down], ["bolt/spare"]],
-])("with no chain, giving up offers the other models, %s", async (_how, keys, saved) => {
-	const pi = await open({ models: { prime: noCredit, spare: done } });
-	const screen = await pi.tui();
+	["until the primary is back", [], undefined],
+	["for good", [KEYS.down], ["bolt/small"]],
+])("with no chain, a stopped run names /fallback next, which goes on with a model %s", async (_how, keys, saved) => {
+	const pi = await open({ models: { prime: noCredit, small: done } });
+	const screen = await pi.tui({}, 80);
 	await screen.submit("Go.");
-	await screen.shows(/Go on with another model\?[\s\S]*bolt\/spare · \$3 in/);
-	await screen.press(KEYS.down, KEYS.enter);
-	await screen.shows("Just this once");
+	expect(await screen.shows("/fallback next")).not.toMatch(/which model|out of budget|soon enough/);
+	await screen.submit("/fallback next");
+	// The cheapest come first, and the spent provider's other model is left out.
+	expect(await screen.shows(/bolt\/small · free[\s\S]*bolt\/spare · \$3 in/)).not.toContain("acme/twin");
+	await screen.press(KEYS.enter);
+	await screen.shows("Until acme/prime is back");
 	await screen.press(...keys, KEYS.enter);
 	await screen.shows("All done.");
+	await screen.submit("More.");
+	await until(() => pi.requests.length === 3);
+	expect(pi.asked).toEqual(["prime", "small", "small"]);
 	expect(JSON.parse(pi.read("agent/resilience.json") ?? "{}").fallback?.chain).toEqual(saved);
 });
 
-test("with a spent quota and no chain, the offer names the reset and waits for it", async () => {
-	const pi = await open({ models: { prime: [spentFor(7200), done] } });
-	const screen = await pi.tui();
+test("a long wait names /fallback next, takes no typing, and goes on with the model that is chosen", async () => {
+	const pi = await open({ models: { prime: throttle(600), "*": done } });
+	const screen = await pi.tui({}, 50);
 	await screen.submit("Go.");
-	await screen.shows(/Wait for the reset at .*, in (2h|1h 59m)/);
-	await screen.press(KEYS.down, KEYS.enter);
-	await screen.shows(/⏳ Acme quota/);
-	await screen.submit("/retry now");
+	await screen.shows(/rate limit.*(10m|9m \d+s)[\s\S]*\/fallback next/);
+	await screen.submit("/fallback next");
+	await screen.shows("which model");
+	await screen.press(KEYS.enter, KEYS.enter);
 	await screen.shows("All done.");
+	await screen.hides("/fallback next");
 });
 
-test("a key that the provider echoes is not on the screen during the offer", async () => {
+test("a plan's reset within six hours is waited for, once for each prompt", async () => {
+	const pi = await open({ models: { prime: [spentFor(7200), shell("true"), spentFor(7200)] } });
+	const screen = await pi.tui({}, 80);
+	await screen.submit("Go.");
+	await screen.shows(/⏳ .*quota used up.*(2h|1h 59m), at \d+:\d\d/);
+	await screen.submit("/retry now");
+	await screen.shows(/Stopped[\s\S]*\/retry wait/);
+	expect(pi.requests).toHaveLength(3);
+});
+
+test.each([
+	["a 5xx that states two hours", httpError(503, "Service Unavailable", { "retry-after": "7200" }), {}],
+	["a reset in seven hours", spentFor(7 * 3600), {}],
+	["a reset beyond quota.maxWaitMs", spentFor(7200), { quota: { maxWaitMs: "1h" } }],
+])("%s is not waited for", async (_name, prime, resilience) => {
+	const screen = await (await open({ models: { prime }, resilience })).tui();
+	await screen.submit("Go.");
+	expect(await screen.shows("Stopped")).not.toContain("⏳");
+});
+
+test("a key that the provider echoes is not on the screen", async () => {
 	const pi = await open({ models: { anchor: httpError(401, `Wrong key ${API_KEY}`) } });
 	const screen = await pi.tui({ model: "cove/anchor" });
 	await screen.submit("Go.");
-	await screen.shows("None: give up");
+	await screen.shows("Stopped");
 	expect(screen.written).toContain("Wrong key [redacted]");
 	expect(screen.written).not.toContain(API_KEY);
 });
 
-test("declining the offer gives up, rings the bell and hands a follow-up back to the editor", async () => {
+test("giving up rings the bell and hands a follow-up back to the editor", async () => {
 	const first = held(noCredit);
 	const pi = await open({ models: { prime: first.reply } });
 	const screen = await pi.tui();
 	await screen.submit("Go.");
 	await until(() => pi.requests.length);
 	await screen.press("Queued.", KEYS.altEnter);
-	first.release();
-	await screen.shows("None: give up");
 	const before = screen.written.length;
-	await screen.press(KEYS.enter);
-	await screen.shows(/The quota at Acme is used up[\s\S]*─\nQueued\.\n─/);
+	first.release();
+	await screen.shows(/Quota exceeded at Acme[\s\S]*─\nQueued\.\n─/);
 	// biome-ignore lint/suspicious/noControlCharactersInRegex: a bell also ends each of the terminal's own commands
 	expect(screen.written.slice(before).replace(/\x1b[\]_][^\x07\x1b]*\x07/g, "")).toContain("\x07");
 	expect(pi.asked).toEqual(["prime"]);
@@ -207,5 +232,5 @@ test("at 80 columns the waiting line keeps its cause, its time and its key", asy
 	const pi = await open({ models: { prime: spentFor(100_000) } });
 	const screen = await pi.tui({ args: ["--keep-trying", "48h"] }, 80);
 	await screen.submit("Go.");
-	await screen.shows(/⏳ Acme quota used up — retry 1 in 1d 3h.* · esc/);
+	await screen.shows(/⏳ .*quota used up.*1d 3h, at .* · esc/);
 });

@@ -5,9 +5,9 @@ import { limitsFrom } from "../../src/config/limits.ts";
 import { DEFAULT_SETTINGS } from "../../src/config/settings.ts";
 import { backoffMs } from "../../src/core/policy/backoff.ts";
 import { decide } from "../../src/core/policy/decide.ts";
-import { statedLimits } from "../../src/core/policy/limits.ts";
 import { steer } from "../../src/core/policy/steer.ts";
 import { keyOf, targetOf } from "../../src/core/target.ts";
+import { statedLimits } from "../../src/features/pace/queue.ts";
 import { candidate, failure, holds, MINUTE, target } from "./support.ts";
 
 const HOUR = 60 * MINUTE;
@@ -23,7 +23,7 @@ const FRESH = {
 	active: target("a/1"),
 	primary: "a/1",
 	...among("a/1"),
-	burst: {},
+	history: {},
 	limits: LIMITS,
 };
 
@@ -32,11 +32,11 @@ function play(failures, changes = {}) {
 	let situation = { ...FRESH, ...changes };
 	const steps = [];
 	while (steps.length < 1000) {
-		const { step, burst, ...verdict } = decide(failures[keyOf(situation.active)] ?? failures, situation);
+		const { step, history, ...verdict } = decide(failures[keyOf(situation.active)] ?? failures, situation);
 		const active = step.model ? targetOf(step.model, step.account) : situation.active;
 		steps.push({ ...step, ...verdict, delayMs: step.atMs - situation.nowMs, to: step.to ?? keyOf(active) });
 		if (!("atMs" in step)) break;
-		situation = { ...situation, burst, nowMs: step.atMs, active };
+		situation = { ...situation, history, nowMs: step.atMs, active };
 	}
 	return steps;
 }
@@ -55,7 +55,7 @@ describe("budgets", () => {
 		["false_finish", 1, 1, "request", "its one retry is used up"],
 		["loop", 1, 1, "request", "its one retry is used up"],
 		["unknown", 1, 1, "request", "its one retry is used up"],
-		["quota", 0, 0, "target", "the quota does not return soon enough"],
+		["quota", 0, 0, "target", "the provider does not say when the quota returns"],
 		["auth", 0, 0, "target", "a retry would fail the same way"],
 		["model_unavailable", 0, 0, "target", "a retry would fail the same way"],
 		["invalid_request", 0, 0, "request", "a retry would fail the same way"],
@@ -218,7 +218,7 @@ describe("a time to keep trying", () => {
 
 	test.each([
 		[failure("auth"), "a retry would fail the same way"],
-		[failure("quota", { trait: "no_credit" }), "the quota does not return soon enough"],
+		[failure("quota", { trait: "no_credit" }), "the account has no credit left"],
 		[failure("quota", { waitMs: 8 * HOUR }), "the stated wait ends after the time allowed for trying"],
 	])("stops at once for %j", (failed, reason) => {
 		expect(play(failed, night)).toMatchObject([{ action: "stop", reason }]);
@@ -350,7 +350,7 @@ describe("the choice of a target", () => {
 
 describe("before a request", () => {
 	const ON_THIRD = { active: target("c/1"), mayReturn: true };
-	const FAILED = { burst: { "z/1": { target: target("z/1"), last: failure("auth") } } };
+	const FAILED = { history: { "z/1": { target: target("z/1"), last: failure("auth") } } };
 	const blind = (key) => candidate(key, { drawback: "is blind" });
 
 	test.each([
@@ -361,7 +361,7 @@ describe("before a request", () => {
 			"b/1",
 		],
 		["not where returning is off", { ...ON_THIRD, ...among("a/1", "c/1"), mayReturn: false }, undefined],
-		["nor in the middle of a burst", { ...ON_THIRD, ...among("a/1", "c/1"), ...FAILED }, undefined],
+		["nor in the middle of a request", { ...ON_THIRD, ...among("a/1", "c/1"), ...FAILED }, undefined],
 		["nor for one with a drawback", { ...ON_THIRD, ...among(blind("b/1"), "c/1") }, undefined],
 		["unless both have one", { ...ON_THIRD, ...among(blind("b/1"), blind("c/1")) }, "b/1"],
 		["nor further down the chain", { ...ON_THIRD, ...among("c/1", "d/1") }, undefined],
@@ -387,7 +387,11 @@ describe("before a request", () => {
 			{ ...among(cooling("a/1", "quota", HOUR), "a@two/1"), ...limited({ quotaPatienceMs: HOUR }) },
 			"a@two/1",
 		],
-		["in a burst, a guess is no news", { ...among(cooling("a/1", "quota", HOUR, false), "b/1"), ...FAILED }, undefined],
+		[
+			"after a failure, a guess is no news",
+			{ ...among(cooling("a/1", "quota", HOUR, false), "b/1"), ...FAILED },
+			undefined,
+		],
 		["but a stated wait is", { ...among(cooling("a/1", "quota", HOUR), "b/1"), ...FAILED }, "b/1"],
 		[
 			"of closed ones, the first to reopen",

@@ -3,12 +3,11 @@ import { describe, expect, test } from "vitest";
 import { billedTokens, Clinic, Machine, sentWith } from "../../harness/clinic.ts";
 import { conversation, HIDDEN_CAUSES } from "../../harness/hidden-causes.ts";
 import { seededRandom } from "../../harness/simulation.ts";
-import { MAX_PROBES } from "../../src/core/episode.ts";
-import { blocksOf, callsOf, textOf, toolsOf } from "../../src/core/message.ts";
-import { charsOf } from "../../src/features/repair/diagnosis/excerpts.ts";
+import { LONGEST_TTL_MS } from "../../src/core/health/state.ts";
+import { blocksOf, callsOf, charsOf, textOf, toolsOf } from "../../src/core/message.ts";
 import { scrambled } from "../../src/features/repair/diagnosis/filler.ts";
 import { neededDiagnosis } from "../../src/features/repair/diagnosis/need.ts";
-import { LONGEST_TTL_MS } from "../../src/features/repair/proven-repair.ts";
+import { MAX_PROBES } from "../../src/features/repair/diagnosis/run.ts";
 import { classOf } from "./class-of.ts";
 import { holds, MINUTE } from "./support.ts";
 
@@ -103,7 +102,7 @@ describe("a diagnosis", () => {
 
 	test("never finds a size by elimination", async () => {
 		const result = await diagnose(conversation(30_000), ({ isProbe }) => !isProbe);
-		expect(result).toMatchObject({ outcome: "stopped", verdict: expect.stringContaining("No cause was found") });
+		expect(result).toMatchObject({ outcome: "stopped", explanation: expect.stringContaining("No cause was found") });
 	});
 
 	test.each([
@@ -113,7 +112,7 @@ describe("a diagnosis", () => {
 		["mask", ({ payload }) => payload.mask],
 	])("never gives up %s, and names that", async (what, rejects) => {
 		const result = await diagnose(history.slice(0, 2), rejects);
-		expect(result).toMatchObject({ outcome: "stopped", changes: [], verdict: expect.stringContaining(what) });
+		expect(result).toMatchObject({ outcome: "stopped", changes: [], explanation: expect.stringContaining(what) });
 	});
 
 	test("ends at its bound", async () => {
@@ -157,8 +156,8 @@ describe("a diagnosis", () => {
 		["400 The input was flagged", { endsInResults: true }, "whole"],
 		["400 Output may hold inappropriate content", { endsInResults: true }, undefined],
 	])("for %s, given %o, is %s", (text, circumstances, expected) => {
-		const usual = { hasAnswered: false, endsInResults: false, largestTokens: 0 };
-		expect(neededDiagnosis(classOf(text), { ...usual, ...circumstances })).toBe(expected);
+		const given = { hasAnswered: false, endsInResults: false, largestTokens: 0, ...circumstances };
+		expect(neededDiagnosis(classOf(text), { ...given, largestTokens: () => given.largestTokens })).toBe(expected);
 	});
 });
 
@@ -220,14 +219,30 @@ describe("a passing fault", () => {
 		));
 });
 
-describe("a cure", () => {
+test("a rejection that came by chance once slows no later repair", async () => {
+	const requestsAfter = async (chanceError, answers) => {
+		const machine = new Machine(({ index, payload }) =>
+			index === 0 ? chanceError : index > answers + 1 && "store" in payload && "400 Unsupported parameter: 'store'",
+		);
+		const session = new Clinic(machine);
+		for (let turn = 0; turn <= answers; turn++) await session.ask(history);
+		return (await session.ask(history)).requests.length;
+	};
+	expect([
+		await requestsAfter("500 Hm.", 0),
+		await requestsAfter("400 Hm.", 16),
+		await requestsAfter("400 Hm.", 15),
+	]).toEqual([2, 2, 8]);
+});
+
+describe("a proven repair", () => {
 	const termsOf = async (name, count) => {
 		const machine = rejecting(holdsAny([name]));
 		const session = new Clinic(machine);
 		const terms = [];
 		while (terms.length < count) {
 			const { requests } = await session.ask(history);
-			const [{ sinceMs, untilMs }] = session.cures.all();
+			const [{ sinceMs, untilMs }] = session.proven.all();
 			terms.push([(untilMs - sinceMs) / MINUTE, requests.length]);
 			machine.nowMs = untilMs;
 		}

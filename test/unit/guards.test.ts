@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { DEFAULT_SETTINGS } from "../../src/config/settings.ts";
 import { textOf } from "../../src/core/message.ts";
 import { CallStreak } from "../../src/features/guards/call-streak.ts";
-import { adviceForBrokenCall, GUARDS, inspect } from "../../src/features/guards/guards.ts";
+import { adviceForBrokenCall, GUARDS, objectionTo } from "../../src/features/guards/guards.ts";
 import { hasOpenEnding } from "../../src/features/guards/open-ending.ts";
 import { RepetitionWatch } from "../../src/features/guards/repetition.ts";
 import { call, holds, reply, text, user } from "./support.ts";
@@ -31,7 +31,7 @@ function ruleFor(sample, guards = DEFAULT_SETTINGS.guards) {
 		tools: () => ["bash", "write"],
 		history: () => [user(prompt), reply(text(said ?? ""))],
 	};
-	const finding = inspect(inspection, guards);
+	const finding = objectionTo(inspection, guards);
 	return finding?.errorMessage ? "as-error" : finding?.rule;
 }
 

@@ -1,7 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { claimProbe, coolDown, cooldownOf, reopen } from "../../src/core/health/cooldown.ts";
-import { forget, forgive } from "../../src/core/health/learn.ts";
-import { HEALTHY } from "../../src/core/health/state.ts";
+import { circuitOf, closeCircuit, coolDown, cooldownOf, endGuessedCooldowns } from "../../src/core/circuit-breaker.ts";
+import { HEALTHY, withoutLimits } from "../../src/core/health/state.ts";
 import { concurrencyAfterReply, concurrencyAfterThrottle } from "../../src/features/pace/concurrency-limit.ts";
 import { parseHealth, serializeHealth } from "../../src/store/format.ts";
 import { failure, MINUTE, NOW_MS, target } from "./support.ts";
@@ -41,13 +40,13 @@ describe("cooldowns", () => {
 		expect(keys.filter((key) => cooldownOf(cooled(failed), target(key), 0))).toEqual(closed);
 	});
 
-	test("a long one opens to one probe every 30 minutes", () => {
+	test("a long one is half-open for one trial request every 30 minutes", () => {
 		const health = cooled(failure("quota", { waitMs: 600 * MINUTE }));
-		expect(claimProbe(health, A, 29 * MINUTE)).toBe(health);
-		expect(cooldownOf(health, A, 30 * MINUTE)).toBeUndefined();
-		const claimed = claimProbe(health, A, 30 * MINUTE);
-		expect(claimProbe(claimed, A, 30 * MINUTE)).toBe(claimed);
-		expect(cooldownOf(claimed, A, 30 * MINUTE).probeAtMs).toBe(60 * MINUTE);
+		expect(circuitOf(health, A, 29 * MINUTE)).toMatchObject({ state: "open", trialAtMs: 30 * MINUTE });
+		const { state, withTrialTaken } = circuitOf(health, A, 30 * MINUTE);
+		expect(state).toBe("half-open");
+		expect(circuitOf(withTrialTaken, A, 30 * MINUTE)).toMatchObject({ state: "open", trialAtMs: 60 * MINUTE });
+		expect(circuitOf(closeCircuit(withTrialTaken, A, 30 * MINUTE), A, 30 * MINUTE)).toEqual({ state: "closed" });
 	});
 
 	test.each([
@@ -55,14 +54,15 @@ describe("cooldowns", () => {
 		["quota", 2, undefined],
 		["rate_limit", 3, undefined],
 	])("when a %s of %i minutes ends, its probe keeps others out until minute %s", (name, minutes, until) => {
-		const claimed = claimProbe(cooled(failure(name, { waitMs: minutes * MINUTE }), 1000), A, minutes * MINUTE + 1000);
+		const health = cooled(failure(name, { waitMs: minutes * MINUTE }), 1000);
+		const claimed = circuitOf(health, A, minutes * MINUTE + 1000).withTrialTaken ?? health;
 		expect(cooldownOf(claimed, A, minutes * MINUTE + 1000)?.untilMs).toBe(until && until * MINUTE + 1000);
 	});
 
 	test("a good reply to an older request does not end a newer one", () => {
 		const health = cooled(failure("quota"), 100);
-		expect(reopen(health, A, 99)).toBe(health);
-		expect(reopen(health, A, 100).cooldowns).toEqual({});
+		expect(closeCircuit(health, A, 99)).toBe(health);
+		expect(closeCircuit(health, A, 100).cooldowns).toEqual({});
 	});
 
 	test("a stated wait is shortened only by another, in answer to a later request", () => {
@@ -76,9 +76,15 @@ describe("cooldowns", () => {
 
 	test("being offline undoes our guesses, and the user undoes what was stated too", () => {
 		const stated = cooled(failure("transient", { waitMs: 5000 }));
-		expect([forgive(cooled(failure("transient")), [A], 1).cooldowns, forgive(stated, [A], 1)]).toEqual([{}, stated]);
+		expect([
+			endGuessedCooldowns(cooled(failure("transient")), [A], 1).cooldowns,
+			endGuessedCooldowns(stated, [A], 1),
+		]).toEqual([{}, stated]);
 		const rows = { "a/1": { sinceMs: 0 } };
-		const forgotten = forget({ ...stated, concurrencyLimits: rows, outages: rows, adaptiveRates: rows }, A, 1);
+		const forgotten = withoutLimits(
+			closeCircuit({ ...stated, concurrencyLimits: rows, outages: rows, adaptiveRates: rows }, A, 1),
+			A,
+		);
 		expect({ ...forgotten, recoveries: {} }).toEqual(HEALTHY);
 	});
 });

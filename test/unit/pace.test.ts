@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { DEFAULT_LIMITS } from "../../harness/simulation.ts";
-import { HEALTHY } from "../../src/core/health/state.ts";
+import { HEALTHY, LEASE_MS } from "../../src/core/health/state.ts";
 import { afterDeparture, currentGapMs, slowDown, speedUp } from "../../src/features/pace/adaptive-rate.ts";
-import { admit, keepDistance, LEASE_MS } from "../../src/features/pace/queue.ts";
+import { admit, keepDistance } from "../../src/features/pace/queue.ts";
 import { MINUTE } from "./support.ts";
 
 const backoff = DEFAULT_LIMITS.rateLimitBackoff;

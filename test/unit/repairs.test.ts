@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { gatherEvidence } from "../../src/core/failure/evidence.ts";
 import { blocksOf, callsOf, textOf } from "../../src/core/message.ts";
 import { plainSchema } from "../../src/features/repair/kinds/tools.ts";
-import { Case, MAX_NAMED_REPAIRS } from "../../src/features/repair/repair-search.ts";
+import { MAX_NAMED_REPAIRS, RepairSearch } from "../../src/features/repair/repair-search.ts";
 import {
 	describe as describeChange,
 	editedEffort,
@@ -49,8 +49,8 @@ function treat(
 	errors,
 	{ history = [], payload = {}, effort = "medium", size = { counted: 0, uncounted: 100 }, foreign = [] },
 ) {
-	const record = new Case();
-	const edit = (one, sized = size) => editedPayload(record.trial, one, { effort, size: () => sized }, foreign);
+	const record = new RepairSearch();
+	const edit = (one, sized = size) => editedPayload(record.unproven, one, { effort, size: () => sized }, foreign);
 	const options = [errors].flat().map((errorMessage) => {
 		const sent = {
 			...gatherEvidence({ errorMessage }, 0),
@@ -61,11 +61,13 @@ function treat(
 			foreign,
 			payload: edit(payload),
 		};
-		const option = record.cure(classOf(errorMessage), sent, [], []);
-		if (option) record.take(option, classOf(errorMessage));
-		return option;
+		const failure = classOf(errorMessage);
+		const lead = record.lead(failure, sent, [], []);
+		if (lead) record.follow(lead, failure);
+		else record.dropNamed(failure, sent);
+		return lead && { name: lead.changes[0].repair, ...describeChange(lead.changes[0]) };
 	});
-	const changes = record.trial;
+	const changes = record.unproven;
 	return {
 		history: editedHistory(changes, history),
 		payload: edit(payload),

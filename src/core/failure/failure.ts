@@ -60,14 +60,12 @@ export interface Failure {
 	doubtful?: boolean;
 	/** The window, where we have measured it. */
 	limit?: { tokens: number; scale: number; isStated: boolean };
-	/** The user has chosen to wait for the stated reset, however far off. */
-	isAwaited?: boolean;
 	/** A control request has failed too, so the request is not at fault. */
 	isOutage?: boolean;
-	/** The reply may be the answer, and stands if nothing better comes. */
-	mayBeMeant?: boolean;
 	/** What to tell the model before it is asked again. */
 	nudge?: string;
+	/** The part of the reply that the model has to see beside the nudge. */
+	keeps?: "all" | "text";
 }
 
 export interface HttpResponse {
@@ -92,4 +90,8 @@ export function isAboutAccount(failureClass: FailureClass): boolean {
 export function isUnexplained500({ class: failureClass, status, trait, basis, nudge }: Failure): boolean {
 	const isExplained = trait !== undefined || basis === "pattern" || nudge !== undefined;
 	return failureClass === "transient" && status === 500 && !isExplained;
+}
+
+export function isServerFault({ status = 0 }: Failure): boolean {
+	return status >= 500;
 }

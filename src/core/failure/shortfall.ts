@@ -3,6 +3,8 @@ import type { Failure } from "./failure.ts";
 
 /** Each nudge that asks for the rest of a reply starts with this. */
 export const CUT_OFF = "Your last reply was cut off";
+/** Each nudge that asks the model to go on from a finished reply starts with this. */
+export const ENDED_OPEN = "Your last reply ended";
 const NUDGES = {
 	empty: "Your last reply was empty. Continue the task, or say that it is done.",
 	truncated: `${CUT_OFF} at the output limit. Continue from exactly where it stopped, and repeat nothing.`,
@@ -13,7 +15,13 @@ export function shortfallOf(reply: Message): Failure | undefined {
 	if (!["stop", "length", "toolUse"].includes(reply.stopReason ?? "") || callsOf(reply).length > 0) return undefined;
 	if (textOf(reply).trim() === "") return emptyReply(...whyEmpty(reply));
 	if (reply.stopReason !== "length") return undefined;
-	return { class: "truncated", rule: "output-limit", reason: "it reached the output limit", nudge: NUDGES.truncated };
+	return {
+		class: "truncated",
+		rule: "output-limit",
+		reason: "it reached the output limit",
+		nudge: NUDGES.truncated,
+		keeps: "all",
+	};
 }
 
 export function emptyReply(rule: string, reason: string): Failure {

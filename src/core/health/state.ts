@@ -1,9 +1,13 @@
 // What pi processes tell each other. Every time is a Unix time in milliseconds, and `sinceMs` is when a row was set.
 
-import type { ProvenRepair } from "../../features/repair/proven-repair.ts";
 import type { FailureClass } from "../failure/failure.ts";
 import type { PlanWindow } from "../failure/rate-headers.ts";
 import { keyOf, type Target } from "../target.ts";
+
+/** How long a lease lasts unless its process renews it. */
+export const LEASE_MS = 4000;
+/** The longest that a repair holds before it is tested again. */
+export const LONGEST_TTL_MS = 7 * 24 * 3_600_000;
 
 export interface Cooldown {
 	cause: FailureClass;
@@ -11,8 +15,10 @@ export interface Cooldown {
 	stated: boolean;
 	sinceMs: number;
 	untilMs: number;
-	/** When one process may try the model again, even if the cooldown has longer to run. */
+	/** When one process may send a trial request, even if the cooldown has longer to run. */
 	probeAtMs: number;
+	/** Present on a quota that came with a 5xx status. */
+	isServerFault?: true;
 	/** Cooldowns in a row without a good reply. */
 	strikes: number;
 	/** The fingerprint of the credential that it is about. Another credential is not bound by it. */
@@ -63,7 +69,7 @@ export interface ConcurrencyLimit {
 	unnamed?: number;
 }
 
-/** The one probe that all who wait on a failing target share. `sinceMs` is its first failure. */
+/** When the next trial request to a failing target is due. `sinceMs` is its first failure. */
 export interface Outage {
 	sinceMs: number;
 	nextAtMs: number;
@@ -76,6 +82,27 @@ export interface Lease {
 	untilMs: number;
 	key: string;
 	isSent: boolean;
+}
+
+/** A change to requests that an answer has proved. */
+export interface StoredRepair {
+	repair: string;
+	edit: unknown;
+	/** `provider` or `provider/id`. */
+	scope: string;
+	/** The fingerprint of the address and protocol, and for a model of its listed limits too. Older entries have none. */
+	endpoint?: string;
+	sinceMs: number;
+	/** Absent for text that a filter refused. */
+	untilMs?: number;
+	/** How many times in a row it was needed. 0 marks a repair that has ended. */
+	strikes: number;
+	/** The signature of the error that it answers. */
+	sign?: string;
+	/** Present on one that loses quality and is shared: the fingerprint of the credential that it holds for. */
+	credential?: string;
+	/** The same for the schemas of the tools that it changes. */
+	schemas?: string;
 }
 
 type Table<Row> = Readonly<Record<string, Row>>;
@@ -96,9 +123,9 @@ export interface Health {
 	leases: Table<Lease>;
 	/** By `accountKeyOf`. */
 	planWindows: Table<PlanWindow & { sinceMs: number }>;
-	/** Those that lose no content, by their id. */
-	cures: Table<ProvenRepair>;
-	/** By the same key: a cure that loses quality, whose cause only one session has met, and only once. */
+	/** Proven repairs that lose no content, by their id. */
+	cures: Table<StoredRepair>;
+	/** By the same key: a repair that loses quality, whose cause only one session has met, and only once. */
 	sightings: Table<{ sinceMs: number; untilMs: number }>;
 	/** By model and endpoint: a rejection that a session took to the chain. */
 	rejections: Table<{ sinceMs: number; untilMs: number; isDiagnosed: boolean }>;
@@ -148,4 +175,11 @@ export function limitKeyOf(health: Health, target: Target): string {
 	const key = keyOf(target);
 	const isKeptByAccount = key in health.adaptiveRates || key in health.concurrencyLimits || key in health.outages;
 	return isKeptByAccount || !target.credential ? key : `${key}/#${target.credential}`;
+}
+
+/** Drops all that has been learned of the target's limits. */
+export function withoutLimits(health: Health, target: Target): Health {
+	const key = limitKeyOf(health, target);
+	const tables = ["adaptiveRates", "concurrencyLimits", "outages"] as const;
+	return tables.reduce((rest, table) => withRow(rest, table, key, undefined), health);
 }

@@ -1,10 +1,9 @@
-import { type Applicant, admit, isLimited, LEASE_MS, othersUnderWay } from "../../features/pace/queue.ts";
-import type { Wait } from "../step.ts";
-import { withRemembered } from "./cooldown.ts";
 import { HEALTHY, type Health, isBlank, withRow } from "./state.ts";
 
 /** While nothing is wrong, the looks at a reply and before the next request are one read. */
 const BLANK_HOLDS_MS = 20;
+/** A server's times come to us shifted by up to this. */
+const CLOCK_STEP_MS = 200;
 
 /** Pure, since a backend may apply it more than once. It returns its argument if there is nothing to change. */
 export type HealthChange = (health: Health) => Health;
@@ -15,18 +14,6 @@ export interface HealthBackend {
 	read(): Promise<Health>;
 	/** Applies the change atomically, and resolves once it is shared. */
 	update(change: HealthChange): Promise<void>;
-}
-
-/** A request's place in a queue, and then its right to be under way. */
-export interface Permit {
-	/** Absent once the request may go. */
-	wait?: Wait;
-	/** How many other requests to the target were under way when it went. */
-	others: number;
-	/** Whether it must be renewed while the request is under way. */
-	isLeased: boolean;
-	renew(): void;
-	giveBack(): void;
 }
 
 /** Health, with the atomic steps that requests take on it. */
@@ -61,6 +48,11 @@ export class HealthStore {
 		void this.#backend.update((health) => change(withRemembered(health, cooldowns, this.#now())));
 	}
 
+	/** Shares a change without looking at the store first. */
+	post(change: HealthChange): void {
+		void this.#backend.update(change);
+	}
+
 	/** Takes an atomic step and returns its result. One that would change nothing costs only a read. */
 	async transact<Result>(step: (health: Health, nowMs: number) => [Health, Result]): Promise<Result> {
 		const known = await this.snapshot();
@@ -81,26 +73,18 @@ export class HealthStore {
 		this.#latest = health;
 		return health;
 	}
+}
 
-	/** Joins the queue, or looks at it again. */
-	reserve(applicant: Applicant): Promise<Permit> {
-		const { id, key } = applicant;
-		return this.transact((before, nowMs) => {
-			const { health, wait } = isLimited(before, applicant)
-				? admit(before, applicant, nowMs)
-				: { health: withRow(before, "leases", id, undefined), wait: undefined };
-			const lease = health.leases[id];
-			const change = (row: () => typeof lease): void => {
-				if (lease) void this.#backend.update((latest) => withRow(latest, "leases", id, row()));
-			};
-			const permit: Permit = {
-				wait,
-				others: othersUnderWay(health, key, id, nowMs),
-				isLeased: lease?.isSent === true,
-				renew: () => change(() => lease && { ...lease, untilMs: this.#now() + LEASE_MS }),
-				giveBack: () => change(() => undefined),
-			};
-			return [health, permit];
-		});
-	}
+/** Puts back the cooldowns that a process has seen and the store has lost. */
+function withRemembered(health: Health, seen: Health["cooldowns"], nowMs: number): Health {
+	return Object.entries(seen).reduce((rest, [key, cooldown]) => {
+		const { sinceMs, probeAtMs } = cooldown;
+		const newsMs = Math.max(
+			rest.cooldowns[key]?.sinceMs ?? Number.NEGATIVE_INFINITY,
+			rest.recoveries[key]?.sinceMs ?? Number.NEGATIVE_INFINITY,
+		);
+		// One that began after now is from before the clock was set back.
+		const isLost = sinceMs <= nowMs && nowMs < probeAtMs && newsMs < sinceMs - CLOCK_STEP_MS;
+		return isLost ? withRow(rest, "cooldowns", key, cooldown) : rest;
+	}, health);
 }

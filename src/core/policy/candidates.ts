@@ -18,7 +18,8 @@ export interface Candidate {
 	mayFit?: boolean;
 	/** Why it is taken only when nothing else can answer. */
 	drawback?: string;
-	cooldown?: Pick<Cooldown, "cause" | "stated" | "untilMs" | "probeAtMs">;
+	/** Present while its circuit breaker is open. */
+	cooldown?: Pick<Cooldown, "cause" | "stated" | "untilMs" | "probeAtMs" | "isServerFault">;
 }
 
 export interface Choices {
@@ -34,12 +35,12 @@ export interface Choices {
 /** All that the choice of a target goes by. */
 export interface PolicyInput extends Choices {
 	nowMs: number;
-	burst: FailureHistory;
+	history: FailureHistory;
 	limits: Limits;
 }
 
-export function failuresOf({ target }: Pick<Candidate, "target">, burst: FailureHistory): TargetFailures | undefined {
-	return burst[keyOf(target)];
+export function failuresOf({ target }: Pick<Candidate, "target">, history: FailureHistory): TargetFailures | undefined {
+	return history[keyOf(target)];
 }
 
 export function isActive({ target }: Candidate, { active }: Choices): boolean {
@@ -53,16 +54,16 @@ export function labelOf(target: Target): string {
 }
 
 /** Why a switch to this candidate is ruled out, whatever its health. */
-export function ruledOut(candidate: Candidate, { primary, burst, limits }: PolicyInput): string | undefined {
+export function ruledOut(candidate: Candidate, { primary, history, limits }: PolicyInput): string | undefined {
 	const { target, unusable } = candidate;
 	if (unusable) return unusable;
-	const tried = Object.values(burst);
+	const tried = Object.values(history);
 	if (
 		tried.some((one) => one.last.trait === "key_rejected" && ownerOf(one.target) === ownerOf(target) && !one.readyAtMs)
 	) {
 		return "its provider rejected the key";
 	}
-	const own = failuresOf(candidate, burst);
+	const own = failuresOf(candidate, history);
 	if (own) return own.readyAtMs === undefined ? "already failed" : undefined;
 	const sameModel = tried.filter((one) => nameOf(one.target) === nameOf(target));
 	if (sameModel.some(({ last }) => !isAboutAccount(last.class))) return "the fault is not the account's";
@@ -72,13 +73,13 @@ export function ruledOut(candidate: Candidate, { primary, burst, limits }: Polic
 }
 
 /** The candidates, other than the active one, that a switch may go to. */
-export function alternatives(field: PolicyInput): Candidate[] {
-	return field.candidates.filter((other) => !isActive(other, field) && !ruledOut(other, field));
+export function alternatives(input: PolicyInput): Candidate[] {
+	return input.candidates.filter((other) => !isActive(other, input) && !ruledOut(other, input));
 }
 
-/** The first that is open and has not failed in this burst, one without a drawback if there is any. */
-export function firstHealthy(candidates: readonly Candidate[], burst: FailureHistory): Candidate | undefined {
-	const healthy = candidates.filter((candidate) => !candidate.cooldown && !failuresOf(candidate, burst));
+/** The first that has no cooldown and has not failed this request, one without a drawback if there is any. */
+export function firstHealthy(candidates: readonly Candidate[], history: FailureHistory): Candidate | undefined {
+	const healthy = candidates.filter((candidate) => !candidate.cooldown && !failuresOf(candidate, history));
 	return healthy.find(({ drawback }) => !drawback) ?? healthy[0];
 }
 
@@ -88,14 +89,14 @@ export function earliest<Item>(items: readonly Item[], timeMs: (item: Item) => n
 }
 
 /** The candidates ahead of the chosen one that were passed over, or all of them if none was chosen. */
-export function skips(field: PolicyInput, chosen: Candidate | undefined): Skip[] {
-	const { candidates, burst } = field;
+export function skips(input: PolicyInput, chosen: Candidate | undefined): Skip[] {
+	const { candidates, history } = input;
 	return candidates
 		.slice(0, chosen ? Math.max(0, candidates.indexOf(chosen)) : undefined)
-		.filter((candidate) => !failuresOf(candidate, burst))
+		.filter((candidate) => !failuresOf(candidate, history))
 		.map((candidate) => ({
 			model: labelOf(candidate.target),
-			reason: ruledOut(candidate, field) ?? (candidate.cooldown ? "cooling down" : (candidate.drawback ?? "")),
+			reason: ruledOut(candidate, input) ?? (candidate.cooldown ? "cooling down" : (candidate.drawback ?? "")),
 		}));
 }
 

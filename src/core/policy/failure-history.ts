@@ -1,7 +1,7 @@
 import type { Failure, FailureClass } from "../failure/failure.ts";
 import type { Target } from "../target.ts";
 
-/** How one target has fared in a burst. */
+/** How one target has fared with one request. */
 export interface TargetFailures {
 	target: Target;
 	failures: Partial<Record<FailureClass, number>>;
@@ -13,10 +13,8 @@ export interface TargetFailures {
 	/** When it may be asked again; absent once it is out of retries. */
 	readyAtMs?: number;
 	/** It was left although something could still be tried on it. */
-	hasOption?: boolean;
+	hasProposal?: boolean;
 }
 
-/** The failures since the last good reply, by the target's key. A good reply thus resets every budget. */
+/** A request's failures, by the target's key. The next request starts with none, and so with full budgets. */
 export type FailureHistory = Readonly<Record<string, TargetFailures>>;
-
-export const NO_BURST: FailureHistory = {};

@@ -1,13 +1,11 @@
-import type { StatedLimit } from "../../features/pace/queue.ts";
 import type { FailureClass } from "../failure/failure.ts";
-import { ownerOf, type Target } from "../target.ts";
 import type { Backoff } from "./backoff.ts";
 
 export type PaceSettings = Record<string, { requestsPerMinute?: number; maxInFlight?: number }>;
 
 /** Every number that the policy goes by. */
 export interface Limits {
-	/** Retries on one target in one burst. */
+	/** Retries on one target for one request. */
 	maxRetries: Record<FailureClass, number>;
 	rateLimitBackoff: Backoff;
 	transientBackoff: Backoff;
@@ -30,16 +28,4 @@ export interface Limits {
 	offlineMs: number;
 	loadingMs: number;
 	pace: PaceSettings;
-}
-
-/** The rows of the `pace` setting that cover the target. Each account has them to itself. */
-export function statedLimits(pace: PaceSettings, target: Target): StatedLimit[] {
-	return Object.entries(pace).flatMap(([key, { requestsPerMinute, maxInFlight = Number.POSITIVE_INFINITY }]) => {
-		const rest = ["", "/*", `/${target.model}`].find(
-			(end) => key.toLowerCase() === (target.provider + end).toLowerCase(),
-		);
-		if (rest === undefined) return [];
-		const scope = (ownerOf(target) + rest.replace("/*", "")).toLowerCase();
-		return { scope, gapMs: requestsPerMinute ? 60_000 / requestsPerMinute : 0, maxInFlight };
-	});
 }

@@ -1,5 +1,11 @@
 // Whether a target that has failed may be asked again, and after how long.
-import { type Failure, type FailureClass, passesWithTime } from "../failure/failure.ts";
+import {
+	type Failure,
+	type FailureClass,
+	isServerFault,
+	LONGEST_THROTTLE_MS,
+	passesWithTime,
+} from "../failure/failure.ts";
 import { type Backoff, backoffMs } from "./backoff.ts";
 import type { Limits } from "./limits.ts";
 
@@ -24,7 +30,6 @@ export interface RetryInput {
 	leftMs?: number;
 	/** The provider has answered in this session. */
 	hasAnswered: boolean;
-	expectedSpellMs?: number;
 	random: number;
 	limits: Limits;
 }
@@ -83,7 +88,6 @@ export function timeLeftMs(input: RetryInput): number | undefined {
 export function retryDelayMs(input: RetryInput): number | undefined {
 	const { failure, retry, limits } = input;
 	if (failure.retryForbidden) return undefined;
-	if (failure.isAwaited) return failure.waitMs;
 	const isOwed = failure.doubtful && retry <= limits.piRetries;
 	const ownMs = ownDelayMs(input);
 	const leftMs = timeLeftMs(input);
@@ -100,23 +104,22 @@ function ownDelayMs(input: RetryInput): number | undefined {
 	if (retry > limits.maxRetries[failure.class]) return undefined;
 	if (failure.class === "transient" && failure.nudge && retry > limits.piRetries + MAX_NUDGED_RETRIES) return undefined;
 	if (failure.class !== "quota") return delayMs;
-	return failure.waitMs && failure.waitMs <= longestQuotaWaitMs(limits, retry, delayedMs) ? failure.waitMs : undefined;
+	return failure.waitMs && failure.waitMs <= longestQuotaWaitMs(limits, isServerFault(failure), retry, delayedMs)
+		? failure.waitMs
+		: undefined;
 }
 
 /** For a target whose quota has failed this request so many times. */
-export function longestQuotaWaitMs(limits: Limits, failures = 0, delayedMs = 0): number {
-	return Math.max(limits.quotaMaxWaitMs - delayedMs, failures <= 1 ? limits.quotaGraceMs : 0);
+export function longestQuotaWaitMs(limits: Limits, isServerFault = false, failures = 0, delayedMs = 0): number {
+	// A server that is down has no plan that resets, however long it says that it will take.
+	const graceMs = isServerFault ? Math.min(limits.quotaGraceMs, LONGEST_THROTTLE_MS) : limits.quotaGraceMs;
+	return Math.max(limits.quotaMaxWaitMs - delayedMs, failures <= 1 ? graceMs : 0);
 }
 
 function guessedDelayMs(input: RetryInput): number {
-	const { failure, retry, failedMs, expectedSpellMs, random, limits } = input;
+	const { failure, retry, random, limits } = input;
 	// Each such attempt is a long reply that is paid for, so there are no more of them than pi would make.
 	if (failure.class === "transient" && failure.nudge && limits.piRetries > 0) return piDelayMs(input);
-	// The first retry is as quick as ever, since this may be a mere blip.
-	if (failure.class === "transient" && !failure.trait && retry === 2 && expectedSpellMs) {
-		const backoff = limits.transientBackoff;
-		return Math.min(backoff.capMs, Math.max(backoffMs(backoff, retry, random), expectedSpellMs - failedMs));
-	}
 	if (failure.isOutage) return backoffMs(limits.transientBackoff, retry, random);
 	if (failure.class === "quota")
 		return backoffMs(limits.transientBackoff.doubles ? limits.piBackoff : QUOTA_POLL, retry, random);
@@ -135,9 +138,14 @@ export function whyNoRetry(input: RetryInput): string {
 			? "the stated wait ends after the time allowed for trying"
 			: "the time allowed for trying is up";
 	}
-	if (failure.class === "quota") return "the quota does not return soon enough";
+	if (failure.class === "quota") return whyQuotaEnds(failure);
 	const maxRetries = limits.maxRetries[failure.class];
 	if (maxRetries > 0) return maxRetries === 1 ? "its one retry is used up" : `all ${maxRetries} retries are used up`;
 	const neverRetried: readonly FailureClass[] = ["auth", "model_unavailable", "invalid_request"];
 	return neverRetried.includes(failure.class) ? "a retry would fail the same way" : "retries are off";
+}
+
+function whyQuotaEnds({ trait, waitMs }: Failure): string {
+	if (waitMs !== undefined) return "the quota does not return soon enough";
+	return trait === "no_credit" ? "the account has no credit left" : "the provider does not say when the quota returns";
 }

@@ -1,32 +1,48 @@
-import { mustWaitOut } from "../health/cooldown.ts";
+import { mustWaitOut } from "../circuit-breaker.ts";
 import { nameOf } from "../target.ts";
 import { alternatives, type Candidate, earliest, firstHealthy, isActive, type PolicyInput } from "./candidates.ts";
 
 /** The target to change to before a request is sent, going by what is already known. */
-export function steer(field: PolicyInput): Candidate | undefined {
-	const { active, primary, candidates, burst, limits, nowMs } = field;
-	const current = candidates.find((candidate) => isActive(candidate, field));
-	const others = alternatives(field);
-	const healthy = firstHealthy(others, burst);
+export function steer(input: PolicyInput): Candidate | undefined {
+	const current = input.candidates.find((candidate) => isActive(candidate, input));
+	const others = alternatives(input);
+	const healthy = firstHealthy(others, input.history);
 	// The user has taken the active model off the chain, or it may not be used any more.
-	if (!current || current.unusable) {
-		const soonest = earliest(others, ({ cooldown }) => (cooldown && mustWaitOut(cooldown) ? 0 : 1));
-		return (
-			healthy ?? soonest ?? candidates.find(({ target }) => nameOf(target) === primary && nameOf(active) !== primary)
-		);
-	}
-
-	const isFresh = Object.keys(burst).length === 0;
-	const isOtherModel = healthy !== undefined && nameOf(healthy.target) !== nameOf(active);
-	const isAhead = isOtherModel && candidates.indexOf(healthy) < candidates.indexOf(current);
-	if (isFresh && field.mayReturn && isAhead && (!healthy.drawback || current.drawback)) return healthy;
+	if (!current || current.unusable) return healthy ?? lastResort(others, input);
+	if (healthy && isWayBack(healthy, current, input)) return healthy;
 
 	const { cooldown } = current;
-	if (!cooldown) return undefined;
-	const patienceMs = mustWaitOut(cooldown) ? limits.patienceMs : healthy && !isOtherModel ? 0 : limits.quotaPatienceMs;
-	if (cooldown.stated && cooldown.untilMs - nowMs <= patienceMs) return undefined;
-	// A burst has weighed our guesses already; only a wait stated since then is news.
-	if (!isFresh) return cooldown.stated ? healthy : undefined;
+	if (!cooldown || isWorthWaitingOut(cooldown, healthy, input)) return undefined;
+	// After a failure the policy has weighed the cooldowns that we guessed, so only a stated wait can be news.
+	if (hasFailed(input)) return cooldown.stated ? healthy : undefined;
 	const next = healthy ?? earliest([current, ...others], (other) => other.cooldown?.untilMs ?? 0);
 	return next === current ? undefined : next;
+}
+
+function hasFailed({ history }: PolicyInput): boolean {
+	return Object.keys(history).length > 0;
+}
+
+/** One that is only throttled comes first, and the primary last. */
+function lastResort(others: readonly Candidate[], { candidates, active, primary }: PolicyInput): Candidate | undefined {
+	const soonest = earliest(others, ({ cooldown }) => (cooldown && mustWaitOut(cooldown) ? 0 : 1));
+	return soonest ?? candidates.find(({ target }) => nameOf(target) === primary && nameOf(active) !== primary);
+}
+
+function isWayBack(healthy: Candidate, current: Candidate, input: PolicyInput): boolean {
+	const { candidates, mayReturn } = input;
+	const isAhead =
+		nameOf(healthy.target) !== nameOf(current.target) && candidates.indexOf(healthy) < candidates.indexOf(current);
+	return mayReturn && isAhead && !hasFailed(input) && (!healthy.drawback || current.drawback !== undefined);
+}
+
+function isWorthWaitingOut(
+	cooldown: NonNullable<Candidate["cooldown"]>,
+	healthy: Candidate | undefined,
+	{ active, limits, nowMs }: PolicyInput,
+): boolean {
+	if (!cooldown.stated) return false;
+	if (mustWaitOut(cooldown)) return cooldown.untilMs - nowMs <= limits.patienceMs;
+	const hasOtherAccount = healthy !== undefined && nameOf(healthy.target) === nameOf(active);
+	return cooldown.untilMs - nowMs <= (hasOtherAccount ? 0 : limits.quotaPatienceMs);
 }

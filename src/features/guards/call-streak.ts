@@ -32,6 +32,14 @@ function isSameCall(a: Block, b: Block | undefined, requiredOf: RequiredOf): boo
 	return extra.size === 0 || !requiredOf(a.name ?? "").some((key) => extra.has(key));
 }
 
+/** The tool and file of a large call in which the reply was cut, or an empty text. */
+function largeCutCallIn(reply: Message): string {
+	const calls = callsOf(reply);
+	const isCut = reply.stopReason === "length" || reply.stopReason === "error";
+	if (!isCut || JSON.stringify(calls).length < LARGE_CALL_CHARS) return "";
+	return `${calls.at(-1)?.name} ${Object(calls.at(-1)?.arguments).path}`;
+}
+
 /** Counts the tool calls that a model makes again and again. */
 export class CallStreak {
 	/** Replies in a row that have gone round one cycle of calls, with the same results. The latest is counted. */
@@ -60,17 +68,16 @@ export class CallStreak {
 
 	/** Takes the streak for a loop. Another model that takes over gets a count of its own. */
 	flag(isForAnotherModel: boolean): void {
-		const flagged = {
+		this.#flagged = {
 			cycle: this.#rounds.slice(-this.#cycle().period).map(({ calls }) => calls),
 			cutCall: this.#cutCall,
 		};
-		if (isForAnotherModel) this.reset();
-		this.#flagged = flagged;
-	}
-
-	reset(): void {
-		[this.#rounds, this.#matches, this.#open, this.#flagged] = [[], PERIODS.map(() => 0), undefined, undefined];
-		[this.#cutCall, this.sameCalls, this.cutCalls, this.hasDelivered] = ["", 0, 0, false];
+		if (!isForAnotherModel) return;
+		this.#rounds = [];
+		this.#matches = PERIODS.map(() => 0);
+		this.#open = undefined;
+		this.#cutCall = "";
+		this.hasDelivered = false;
 	}
 
 	/** Returns whether it is the last result of its reply. */
@@ -99,11 +106,9 @@ export class CallStreak {
 	onReply(reply: Message, nowMs: number): void {
 		const calls = callsOf(reply);
 		if (calls.length === 0 && reply.stopReason === "error") return;
-		const isCut = reply.stopReason === "length" || reply.stopReason === "error";
-		const { name, arguments: input = {} } = calls.at(-1) ?? {};
-		const cutCall =
-			isCut && JSON.stringify(calls).length >= LARGE_CALL_CHARS ? `${name} ${(input as { path?: unknown }).path}` : "";
-		this.cutCalls = cutCall ? (cutCall === this.#cutCall ? this.cutCalls : 0) + 1 : 0;
+		const cutCall = largeCutCallIn(reply);
+		const earlierCuts = cutCall === this.#cutCall ? this.cutCalls : 0;
+		this.cutCalls = cutCall ? earlierCuts + 1 : 0;
 		this.#cutCall = cutCall;
 		const flagged = this.#flagged;
 		this.resumesLoop =

@@ -1,6 +1,7 @@
 import type { Failure } from "../../core/failure/failure.ts";
 import { emptyReply, shortfallOf } from "../../core/failure/shortfall.ts";
 import { blocksOf, callsOf, type Message, textOf } from "../../core/message.ts";
+import type { Objection } from "../../pi/attempt/attempt.ts";
 import type { CallStreak } from "./call-streak.ts";
 import { isLimitNotice, isStandIn, toolCalledInText } from "./false-finish.ts";
 import { endsInRepetition } from "./repetition.ts";
@@ -12,7 +13,7 @@ const CUT_CALLS_LIMIT = 2;
 const IN_PARTS =
 	"Your tool call was cut off again because it is too large, and it did not run. Do it in several small parts.";
 
-export interface Inspection {
+export interface ReplyFacts {
 	reply: Message;
 	/** The reply's text, trimmed. */
 	text: string;
@@ -21,9 +22,6 @@ export interface Inspection {
 	tools: () => readonly string[];
 	history: () => readonly Message[];
 }
-
-/** A failure, or a reply that reads like an error. Only a control request can show that it is one. */
-export type Objection = Failure | { errorMessage: string };
 
 export const REPETITION: Failure = {
 	class: "loop",
@@ -60,7 +58,7 @@ export const GUARDS = {
 			rule: "call-as-text",
 			reason: `the model wrote a call to ${tool} as text`,
 			nudge: `You wrote a call to ${tool} as text, so it did not run. If it should run, make it as a real tool call. If the text was your answer, give it again unchanged.`,
-			mayBeMeant: true,
+			keeps: "all",
 		};
 	},
 	repetition({ reply }) {
@@ -90,25 +88,28 @@ export const GUARDS = {
 				"You keep making the same tool call and getting the same result. Do something else, or say what blocks you.",
 		};
 	},
-} satisfies Record<string, (inspection: Inspection) => Objection | undefined>;
-
-export type GuardName = keyof typeof GUARDS;
+} satisfies Record<string, (facts: ReplyFacts) => Objection | undefined>;
 
 /** What is wrong with a reply, apart from an error that it reports itself. */
-export function inspect(inspection: Inspection, enabled: Readonly<Record<GuardName, boolean>>): Objection | undefined {
-	if (inspection.reply.stopReason === "aborted") return undefined;
+export function objectionTo(
+	facts: ReplyFacts,
+	enabled: Readonly<Record<keyof typeof GUARDS, boolean>>,
+): Objection | undefined {
+	if (facts.reply.stopReason === "aborted") return undefined;
 	for (const [name, guard] of Object.entries(GUARDS)) {
-		const objection = enabled[name as GuardName] ? guard(inspection) : undefined;
-		if (objection) return withDoubt(objection, inspection);
+		const objection = enabled[name as keyof typeof GUARDS] ? guard(facts) : undefined;
+		if (objection) return objection;
 	}
-	const shortfall = shortfallOf(inspection.reply);
-	return shortfall && withDoubt(shortfall, inspection);
+	return shortfallOf(facts.reply);
 }
 
-/** A model whose work was a tool call may have nothing to add. */
-function withDoubt(objection: Objection, { reply, streak }: Inspection): Objection {
-	const isSilence = "class" in objection && objection.class === "empty" && reply.stopReason === "stop";
-	return isSilence && streak.hasDelivered ? { ...objection, mayBeMeant: true } : objection;
+/** For a reply that may be meant as it is: what the user is told if it turns out to be the answer. */
+export function lineIfMeant(failure: Failure, { reply, streak }: ReplyFacts): string | undefined {
+	if (failure.class === "false_finish")
+		return "The model insists on a tool call as text, so that is taken for its answer.";
+	// A model whose work was a tool call may have nothing to add.
+	const isSilence = failure.class === "empty" && reply.stopReason === "stop" && streak.hasDelivered;
+	return isSilence ? "The model said nothing after its last tool call; check that the work is done." : undefined;
 }
 
 /** A connection that keeps breaking inside one large call may be a gateway's limit, or may be the network. */

@@ -2,7 +2,7 @@ import { textOf } from "../../core/message.ts";
 import { keepFailure } from "../../pi/exit-status.ts";
 import { ownArguments } from "../../pi/flags.ts";
 import type { Session } from "../../pi/session.ts";
-import { signalReceived, watchForSignals } from "../../pi/signals.ts";
+import { cutOffBy } from "../../pi/signals.ts";
 import type { Alerts } from "../../report/alerts.ts";
 import { dataOf, latestOfRun, type RunEntry } from "../../report/entries.ts";
 import { outcomeAt } from "../../report/outcome.ts";
@@ -17,7 +17,6 @@ export class RunRecord {
 	readonly #session: Session;
 	readonly #alerts: Alerts;
 	#hasPrompts = false;
-	#signal: AbortSignal | undefined;
 
 	constructor(session: Session, alerts: Alerts) {
 		this.#session = session;
@@ -87,18 +86,7 @@ export class RunRecord {
 		return prompts.slice(1);
 	}
 
-	onTurnStart(): void {
-		if (this.#session.home.isOwn) watchForSignals();
-		this.#signal = this.#session.ctx.signal;
-	}
-
-	/** What has ended the process under the run, if anything. */
-	get cutOffBy(): string | undefined {
-		const hasLostClient = this.#session.ctx.mode === "rpc" && process.stdin.readableEnded;
-		return signalReceived() ?? (hasLostClient ? "its client leaving" : undefined);
-	}
-
-	onSettled(isAborted = this.#signal?.aborted): void {
+	onSettled(isAborted: boolean): void {
 		const { ctx, modelName, subagentName } = this.#session;
 		const { sessionManager } = ctx;
 		if (this.#hasPrompts) this.closePrompts();
@@ -106,10 +94,11 @@ export class RunRecord {
 		while (last && !outcomeAt(last)) last = sessionManager.getEntry(last.parentId ?? "");
 		const shown = last && outcomeAt(last);
 		if (shown === "finished") return;
-		if (isAborted && this.cutOffBy) {
+		const cause = cutOffBy(ctx.mode);
+		if (isAborted && cause) {
 			this.#store({ outcome: "unfinished" });
 			if (subagentName === undefined)
-				this.#alerts.send("unfinished", modelName, `The run was cut off by ${this.cutOffBy}. /retry now resumes it.`);
+				this.#alerts.send("unfinished", modelName, `The run was cut off by ${cause}. /retry now resumes it.`);
 		} else if (shown === "unfinished") {
 			// A tool may end a run on purpose, with no reply after it.
 			this.#store({ outcome: isAborted ? "cancelled" : "finished" });

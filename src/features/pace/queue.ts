@@ -1,12 +1,14 @@
 // The queue in which requests wait for their pace and for room. Nothing is booked ahead: a request takes its slot at
 // the moment that it leaves, so one that is cancelled or killed while it waits holds nobody up.
 
-import { type Health, type Lease, withRow } from "../../core/health/state.ts";
+import { type Health, LEASE_MS, type Lease, withRow } from "../../core/health/state.ts";
+import type { PaceSettings } from "../../core/policy/limits.ts";
 import type { Wait } from "../../core/step.ts";
+import type { Target } from "../../core/target.ts";
+import { ownerOf } from "../../core/target.ts";
 import { afterDeparture, currentGapMs } from "./adaptive-rate.ts";
 import { limitOf } from "./concurrency-limit.ts";
 
-export const LEASE_MS = 4000;
 const FRONT_POLL_MS = 20;
 
 /** A row of the `pace` setting, as it applies to one account. */
@@ -29,7 +31,7 @@ export interface Applicant {
 	pollMs: number;
 }
 
-export interface Admission {
+export interface Place {
 	health: Health;
 	wait?: Wait;
 }
@@ -61,7 +63,7 @@ function withStatedSlot(health: Health, scope: string, slotAtMs: number, gapMs: 
 		: health;
 }
 
-export function admit(health: Health, applicant: Applicant, nowMs: number): Admission {
+export function admit(health: Health, applicant: Applicant, nowMs: number): Place {
 	const { id, key, stated, guessEndsAtMs, longestGuessMs, pollMs } = applicant;
 	const own = health.leases[id];
 	const sinceMs = own?.sinceMs ?? nowMs;
@@ -124,4 +126,16 @@ export function keepDistance(
 		health,
 	);
 	return [booked, leaveAtMs];
+}
+
+/** The rows of the `pace` setting that cover the target. Each account has them to itself. */
+export function statedLimits(pace: PaceSettings, target: Target): StatedLimit[] {
+	return Object.entries(pace).flatMap(([key, { requestsPerMinute, maxInFlight = Number.POSITIVE_INFINITY }]) => {
+		const rest = ["", "/*", `/${target.model}`].find(
+			(end) => key.toLowerCase() === (target.provider + end).toLowerCase(),
+		);
+		if (rest === undefined) return [];
+		const scope = (ownerOf(target) + rest.replace("/*", "")).toLowerCase();
+		return { scope, gapMs: requestsPerMinute ? 60_000 / requestsPerMinute : 0, maxInFlight };
+	});
 }

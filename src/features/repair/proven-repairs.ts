@@ -1,20 +1,12 @@
 import type { Failure } from "../../core/failure/failure.ts";
-import { type Health, withRow } from "../../core/health/state.ts";
+import { type Health, LONGEST_TTL_MS, withRow } from "../../core/health/state.ts";
 import type { HealthStore } from "../../core/health/store.ts";
 import { nameOf, type Target } from "../../core/target.ts";
-import {
-	idOf,
-	isExpired,
-	isShareable,
-	LONGEST_TTL_MS,
-	type ProvenRepair,
-	signatureOf,
-	ttlMs,
-} from "./proven-repair.ts";
+import { idOf, isExpired, isShareable, isSoundRow, type ProvenRepair, signatureOf, ttlMs } from "./proven-repair.ts";
 import type { Change } from "./repair.ts";
 import { lossOf, repairOf } from "./repairs.ts";
 
-/** ProvenRepairs that fall due together are all renewed if one is still needed, so their next terms differ by this share. */
+/** Repairs that expire together are all renewed if one is still needed, so their next lifetimes differ by this share. */
 const STAGGER = 0.25;
 const REJECTION_MEMORY_MS = 24 * 3_600_000;
 /** After a diagnosis that did not win the work back, the next rejections go straight to the chain. */
@@ -30,26 +22,26 @@ export interface RepairHost {
 	/** The fingerprint of these tools' schemas. */
 	schemasOf(tools: readonly string[]): string;
 	/** Keeps it with the session. */
-	save(cure: ProvenRepair): void;
+	save(proven: ProvenRepair): void;
 }
 
-/** The cures of one session, and those that others have shared. */
+/** The proven repairs of one session, and those that others have shared. */
 export class ProvenRepairs {
 	readonly #host: RepairHost;
 	readonly #own = new Map<string, ProvenRepair>();
 
 	constructor(host: RepairHost, saved: readonly ProvenRepair[] = []) {
 		this.#host = host;
-		for (const cure of saved) this.#own.set(idOf(cure), cure);
+		for (const proven of saved) this.#own.set(idOf(proven), proven);
 	}
 
-	/** Those in force, and those that are due, whatever they are for. */
+	/** Those in force, and those that have expired, whatever they are for. */
 	all(): ProvenRepair[] {
-		return this.#withOwn(Object.values(this.#host.store.latest.cures));
+		return this.#withOwn(this.#shared());
 	}
 
 	of(target: Target): ProvenRepair[] {
-		const shared = Object.values(this.#host.store.latest.cures).filter((cure) => this.#binds(cure, target));
+		const shared = this.#shared().filter((proven) => this.#binds(proven, target));
 		return this.#withOwn(shared).filter(
 			({ scope, endpoint = "" }) =>
 				[target.provider, nameOf(target)].includes(scope) &&
@@ -58,58 +50,55 @@ export class ProvenRepairs {
 	}
 
 	/** Whether it costs this session quality on another session's word. */
-	isBorrowed(cure: ProvenRepair): boolean {
-		return lossOf([cure]) === "quality" && !this.#own.has(idOf(cure));
+	isBorrowed(proven: ProvenRepair): boolean {
+		return lossOf([proven]) === "quality" && !this.#own.has(idOf(proven));
 	}
 
 	inForce(target: Target): ProvenRepair[] {
-		return this.of(target).filter((cure) => !isExpired(cure, this.#host.now()));
+		return this.of(target).filter((proven) => !isExpired(proven, this.#host.now()));
 	}
 
-	/** Starts a term for each. Returns those that are news. `diagnosed` are the changes that a diagnosis has found. */
+	expired(target: Target): ProvenRepair[] {
+		return this.of(target).filter((proven) => isExpired(proven, this.#host.now()));
+	}
+
+	/** Puts each in force. Returns those that are news. `diagnosed` are the changes that a diagnosis has found. */
 	async keep(
 		target: Target,
 		changes: readonly Change[],
-		cured: Failure,
+		answered: Failure,
 		diagnosed: readonly Change[] = [],
 	): Promise<ProvenRepair[]> {
-		const [address, limits] = this.#host.endpointOf(target);
-		const [known, sinceMs] = [this.of(target), this.#host.now()];
+		const known = this.of(target);
+		const sinceMs = this.#host.now();
 		const news: ProvenRepair[] = [];
 		let renewed = 0;
-		for (const { repair, edit } of changes) {
-			const isOfModel = repairOf({ repair, edit })?.scope === "model";
-			const placed = {
-				repair,
-				edit,
-				scope: isOfModel ? nameOf(target) : target.provider,
-				endpoint: isOfModel ? address + limits : address,
-			};
-			const earlier = known.find((cure) => idOf(cure) === idOf(placed));
+		for (const change of changes) {
+			const placed = this.#placed(change, target);
+			const earlier = known.find((proven) => idOf(proven) === idOf(placed));
 			const strikes = earlier ? earlier.strikes + Number(isExpired(earlier, sinceMs)) : 1;
-			const lastsMs = ttlMs(placed, strikes, cured.status);
+			const lastsMs = ttlMs(placed, strikes, answered.status);
 			if (lastsMs === 0) continue;
-			const stretchedMs = Math.min(LONGEST_TTL_MS, lastsMs * (1 + (earlier ? STAGGER * renewed++ : 0)));
-			const untilMs = Number.isFinite(lastsMs) ? sinceMs + stretchedMs : undefined;
-			const cure = { ...placed, sinceMs, untilMs, strikes, sign: signatureOf(cured) };
-			if (!earlier) news.push(cure);
-			const isProven = strikes > 1 || diagnosed.some((change) => change.edit === edit);
-			await this.#write(await this.#withReach(cure, target, isProven));
+			const stretch = earlier ? 1 + STAGGER * renewed++ : 1;
+			const untilMs = Number.isFinite(lastsMs) ? sinceMs + Math.min(LONGEST_TTL_MS, lastsMs * stretch) : undefined;
+			const proven = { ...placed, sinceMs, untilMs, strikes, sign: signatureOf(answered) };
+			if (!earlier) news.push(proven);
+			await this.#write(await this.#withReach(proven, target, strikes > 1 || diagnosed.includes(change)));
 		}
 		return news;
 	}
 
-	/** This rejection also comes by chance, so a cure for it that no retest has borne out is due at once. */
+	/** This rejection also comes by chance, so a repair for it that no retest has borne out expires at once. */
 	async doubt(target: Target, rejection: Failure): Promise<void> {
 		const nowMs = this.#host.now();
 		const unsure = this.inForce(target).filter(({ sign, strikes }) => sign === signatureOf(rejection) && strikes === 1);
 		if (rejection.class === "content_policy") return;
-		for (const cure of unsure) await this.#write({ ...cure, sinceMs: nowMs, untilMs: nowMs });
+		for (const proven of unsure) await this.#write({ ...proven, sinceMs: nowMs, untilMs: nowMs });
 	}
 
-	async end(cures: readonly ProvenRepair[]): Promise<void> {
+	async end(repairs: readonly ProvenRepair[]): Promise<void> {
 		const nowMs = this.#host.now();
-		for (const cure of cures) await this.#write({ ...cure, sinceMs: nowMs, untilMs: nowMs, strikes: 0 });
+		for (const proven of repairs) await this.#write({ ...proven, sinceMs: nowMs, untilMs: nowMs, strikes: 0 });
 	}
 
 	/** Whether some session has left the target over a rejection, and none has looked for the cause since. */
@@ -135,9 +124,20 @@ export class ProvenRepairs {
 		return `${nameOf(target)}#${this.#host.endpointOf(target).join("")}`;
 	}
 
+	#placed(change: Change, target: Target): Pick<ProvenRepair, "repair" | "edit" | "scope" | "endpoint"> {
+		const { repair, edit } = change;
+		const [address, limits] = this.#host.endpointOf(target);
+		if (repairOf(change)?.scope === "model") return { repair, edit, scope: nameOf(target), endpoint: address + limits };
+		return { repair, edit, scope: target.provider, endpoint: address };
+	}
+
+	#shared(): ProvenRepair[] {
+		return Object.values(this.#host.store.latest.cures).filter(isSoundRow);
+	}
+
 	#withOwn(shared: ProvenRepair[]): ProvenRepair[] {
-		const newer = shared.filter((cure) => cure.sinceMs > (this.#own.get(idOf(cure))?.sinceMs ?? -1));
-		const byId = new Map([...this.#own, ...newer.map((cure) => [idOf(cure), cure] as const)]);
+		const newer = shared.filter((proven) => proven.sinceMs > (this.#own.get(idOf(proven))?.sinceMs ?? -1));
+		const byId = new Map([...this.#own, ...newer.map((proven) => [idOf(proven), proven] as const)]);
 		return [...byId.values()].filter(({ strikes }) => strikes > 0);
 	}
 
@@ -153,30 +153,30 @@ export class ProvenRepairs {
 		return tools && this.#host.schemasOf(tools);
 	}
 
-	/** A cure that loses quality reaches other sessions once its cause has shown twice, and only on the same credential. */
-	async #withReach(cure: ProvenRepair, target: Target, isProven: boolean): Promise<ProvenRepair> {
+	/** A repair that loses quality reaches other sessions once its cause has shown twice, and only on the same credential. */
+	async #withReach(proven: ProvenRepair, target: Target, isProven: boolean): Promise<ProvenRepair> {
 		const { store } = this.#host;
 		const credential = this.#host.credentialOf(target);
-		if (!credential || !isShareable(cure) || lossOf([cure]) === "none") return cure;
-		const shared = { ...cure, credential, schemas: this.#schemasIn(cure) };
+		if (!credential || !isShareable(proven) || lossOf([proven]) === "none") return proven;
+		const shared = { ...proven, credential, schemas: this.#schemasIn(proven) };
 		const key = rowKeyOf(shared);
-		const isSecondSession = key in (await store.snapshot()).sightings && !this.#own.has(idOf(cure));
+		const isSecondSession = key in (await store.snapshot()).sightings && !this.#own.has(idOf(proven));
 		if (isProven || isSecondSession) return shared;
-		const sighting = { sinceMs: cure.sinceMs, untilMs: cure.sinceMs + REJECTION_MEMORY_MS };
+		const sighting = { sinceMs: proven.sinceMs, untilMs: proven.sinceMs + REJECTION_MEMORY_MS };
 		await store.report((health) => withRow(health, "sightings", key, sighting));
-		return cure;
+		return proven;
 	}
 
-	async #write(cure: ProvenRepair): Promise<void> {
+	async #write(proven: ProvenRepair): Promise<void> {
 		const { store } = this.#host;
-		this.#own.set(idOf(cure), cure);
-		this.#host.save(cure);
-		const isEndOfShared = isExpired(cure, this.#host.now()) && rowKeyOf(cure) in store.latest.cures;
-		const isForAll = isShareable(cure) && (lossOf([cure]) === "none" || cure.credential || isEndOfShared);
-		if (isForAll) await store.report((health) => withRow(health, "cures", rowKeyOf(cure), cure));
+		this.#own.set(idOf(proven), proven);
+		this.#host.save(proven);
+		const isEndOfShared = isExpired(proven, this.#host.now()) && rowKeyOf(proven) in store.latest.cures;
+		const isForAll = isShareable(proven) && (lossOf([proven]) === "none" || proven.credential || isEndOfShared);
+		if (isForAll) await store.report((health) => withRow(health, "cures", rowKeyOf(proven), proven));
 	}
 }
 
-function rowKeyOf(cure: ProvenRepair): string {
-	return [idOf(cure), cure.credential, cure.schemas].filter(Boolean).join("#");
+function rowKeyOf(proven: ProvenRepair): string {
+	return [idOf(proven), proven.credential, proven.schemas].filter(Boolean).join("#");
 }

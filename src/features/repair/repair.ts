@@ -1,9 +1,9 @@
 import type { ThinkingLevel } from "../../core/chain.ts";
 import type { Evidence } from "../../core/failure/evidence.ts";
 import type { Message } from "../../core/message.ts";
-
-/** A request's body, in the provider's own format. */
-export type Payload = Record<string, unknown>;
+import type { Payload } from "../../core/payload.ts";
+import type { Loss } from "../../core/policy/proposal.ts";
+import type { InputSize } from "../../core/window.ts";
 
 /** How hard the model is asked to think. */
 export type Effort = ThinkingLevel;
@@ -24,18 +24,7 @@ export interface Request {
 	size: InputSize;
 }
 
-/** In tokens: what the provider has counted, and pi's estimate of what has been added since. */
-export interface InputSize {
-	counted: number;
-	uncounted: number;
-}
-
 export interface Rejection extends Request, Pick<Evidence, "text" | "words" | "status"> {}
-
-/** What a change costs the user. `content` keeps something from the model, and `quality` is any other cost. */
-export type Loss = "none" | "quality" | "content";
-
-export const LOSSES: readonly Loss[] = ["none", "quality", "content"];
 
 /** One repair's edit. */
 export interface Change {
@@ -44,7 +33,7 @@ export interface Change {
 }
 
 /** Sends a probe with the changes, and says whether it is answered. */
-export type Trial = (changes: readonly Change[]) => Promise<boolean>;
+export type ProbeWith = (changes: readonly Change[]) => Promise<boolean>;
 
 /** Something in a request that a provider may object to without saying so. */
 export interface Suspect {
@@ -59,7 +48,7 @@ export interface Suspect {
 	/** The change adds something, which another provider may object to in turn. */
 	adds?: true;
 	/** Once it is found guilty, looks for a milder change that is enough. */
-	soften?(isAnswered: Trial): Promise<Change | undefined>;
+	soften?(isAnswered: ProbeWith): Promise<Change | undefined>;
 }
 
 /** What a payload does not show of its request. */
@@ -95,15 +84,6 @@ export interface Repair<Edit = unknown> {
 	editPayload?(payload: Payload, edit: Edit, context: PayloadContext): Payload;
 	/** In place of the usual term of a cure, given the status of the rejection. */
 	ttlMs?(status: number | undefined): number | undefined;
-}
-
-export function isPayload(value: unknown): value is Payload {
-	return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
-/** The items of a list in a payload that are objects. */
-export function objectsIn(list: unknown): Payload[] {
-	return Array.isArray(list) ? list.filter(isPayload) : [];
 }
 
 /** The JSON of the part that an error points to, as in `messages.3.content.0` or `input[5]`. */

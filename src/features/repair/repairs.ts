@@ -1,6 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Failure } from "../../core/failure/failure.ts";
 import type { Message } from "../../core/message.ts";
+import type { Payload } from "../../core/payload.ts";
+import type { Loss } from "../../core/policy/proposal.ts";
+import { LOSSES } from "../../core/policy/proposal.ts";
 import { BLOCKED_TEXT } from "./kinds/blocked.ts";
 import { EFFORT } from "./kinds/effort.ts";
 import { BAD_IMAGE, IMAGE_BYTES, IMAGE_COUNT } from "./kinds/images.ts";
@@ -13,9 +16,6 @@ import { SMALLER_WINDOW } from "./kinds/window.ts";
 import {
 	type Change,
 	type Effort,
-	LOSSES,
-	type Loss,
-	type Payload,
 	type PayloadContext,
 	type Rejection,
 	type Repair,

@@ -1,13 +1,14 @@
-// The session's cures are entries of its transcript, whose messages stay as they were.
+// The session's proven repairs are entries of its transcript, whose messages stay as they were.
+
 import type { SessionBeforeCompactEvent, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { fingerprint } from "../../core/failure/redact.ts";
 import type { HealthStore } from "../../core/health/store.ts";
 import { nameOf, type Target } from "../../core/target.ts";
+import type { ContextWindow } from "../../core/window.ts";
 import type { Credentials } from "../../pi/accounts/credentials.ts";
 import type { Catalog } from "../../pi/models/catalog.ts";
 import type { Session } from "../../pi/session.ts";
 import { dataOf, sinceRetest } from "../../report/entries.ts";
-import type { Limit } from "../size/limit.ts";
 import { BLOCKED_TEXT } from "./kinds/blocked.ts";
 import { SMALLER_WINDOW } from "./kinds/window.ts";
 import { type ProvenRepair, ttlMs } from "./proven-repair.ts";
@@ -26,10 +27,10 @@ export function openProvenRepairs(
 		const { baseUrl, api, contextWindow, maxTokens } = catalog.find(nameOf(target)) ?? {};
 		return [fingerprint(`${baseUrl} ${api}`), fingerprint(`${contextWindow} ${maxTokens}`)];
 	}
-	function save(cure: ProvenRepair): void {
-		const { repair, edit, scope, ...term } = cure;
-		if (repair !== SMALLER_WINDOW.name) pi.appendEntry("resilience.repair", { version: 1, ...cure });
-		else pi.appendEntry("resilience.limit", { version: 1, model: scope, ...(edit as Limit), ...term });
+	function save(proven: ProvenRepair): void {
+		const { repair, edit, scope, ...lifetime } = proven;
+		if (repair !== SMALLER_WINDOW.name) pi.appendEntry("resilience.repair", { version: 1, ...proven });
+		else pi.appendEntry("resilience.limit", { version: 1, model: scope, ...(edit as ContextWindow), ...lifetime });
 	}
 	function schemasOf(names: readonly string[]): string {
 		const tools = pi.getAllTools();
@@ -44,12 +45,12 @@ export function openProvenRepairs(
 			credentialOf: (target) => credentials.latestIdentityOf(target),
 			save,
 		},
-		sinceRetest(ctx.sessionManager.getEntries()).flatMap(cureIn),
+		sinceRetest(ctx.sessionManager.getEntries()).flatMap(repairIn),
 	);
 }
 
-/** An entry from before cures had terms opens as one whose first term began at its timestamp. */
-function cureIn(entry: SessionEntry): ProvenRepair[] {
+/** An entry from before repairs expired opens as one that began at its timestamp. */
+function repairIn(entry: SessionEntry): ProvenRepair[] {
 	const limit = dataOf(entry, "resilience.limit");
 	const edit = limit && { tokens: limit.tokens, scale: limit.scale, isStated: limit.isStated };
 	const stored = limit
@@ -75,8 +76,8 @@ function cureIn(entry: SessionEntry): ProvenRepair[] {
 }
 
 /** pi writes a summary's request from the originals, which would be blocked again. */
-export function withholdFrom(preparation: Preparation, cures: ProvenRepairs): void {
-	const blocked = cures
+export function withholdFrom(preparation: Preparation, repairs: ProvenRepairs): void {
+	const blocked = repairs
 		.all()
 		.filter(({ repair, untilMs }) => repair === BLOCKED_TEXT.name && !(Number(untilMs) <= Date.now()));
 	for (const part of ["messagesToSummarize", "turnPrefixMessages"] as const) {

@@ -1,191 +1,119 @@
 import type { SessionBoundaryDraft } from "@earendil-works/pi-coding-agent";
 import { fullName } from "../../core/chain.ts";
-import type { Failure } from "../../core/failure/failure.ts";
 import type { Incident } from "../../core/incident.ts";
 import { isSentReply } from "../../core/message.ts";
+import type { RequestState } from "../../core/request-state.ts";
+import type { ContextWindow } from "../../core/window.ts";
+import type { Attempt } from "../../pi/attempt/attempt.ts";
 import { optionsLike } from "../../pi/attempt/send.ts";
 import type { Call, PiModel } from "../../pi/attempt/wrapper.ts";
+import { PendingEdits } from "../../pi/feature.ts";
 import { sizeOf } from "../../pi/models/conversation-size.ts";
-import type { Windows } from "../../pi/models/windows.ts";
-import type { Driver } from "../../pi/recovery/dispatcher.ts";
-import type { Session } from "../../pi/session.ts";
-import { oneLine } from "../../report/output.ts";
+import { claimSummaries } from "../../pi/recovery/summary.ts";
+import type { Services } from "../../pi/services.ts";
 import { plural } from "../../report/phrases.ts";
 import { compact, estimateTokens } from "../../sdk.ts";
-import { compactionAt, type Placed, shortenedResults } from "./context-edits.ts";
-import type { Limit } from "./limit.ts";
-import { compaction, latestTurnAt, type RoomStep, shortening, systemTokens, total } from "./plan.ts";
+import type { ProvenRepairs } from "../repair/proven-repairs.ts";
+import { withholdFrom } from "../repair/storage.ts";
+import type { Placed } from "./context-edits.ts";
+import { compactionAt, shortenedResults } from "./context-edits.ts";
+import { type Budget, type FitPlan, Fitting, planFit, SMALLER } from "./fit-plan.ts";
+import type { LearnedWindows } from "./learned-windows.ts";
+import { systemTokens, total } from "./plan.ts";
 
-const MAX_STEPS = 6;
-/** After a rejection the next request is smaller by this much, whatever the figures say. */
-const SMALLER = 0.85;
+/** Of the room, what the user's own words may take after a summary. */
 const PROMPTS_SHARE = 0.15;
 
-export const OUTGROWN: Failure = {
-	class: "context_overflow",
-	trait: "outgrown",
-	rule: "outgrown",
-	reason: "the conversation has outgrown the model",
-};
-
-/** pi's own compaction, a step of ours, or why nothing helps. */
-export type Way = { kind: "pi" } | RoomStep | { kind: "none"; why: string };
-
-type BeforeSummary = (preparation: Parameters<typeof compact>[0], signal: AbortSignal) => void;
-
-interface Tight {
-	model: string;
-	limit: Limit;
-	/** In pi's estimate. */
-	room: number;
+/** What an overflow shows, and what could be done about it. */
+export interface Fit {
+	model: PiModel;
+	window: ContextWindow;
+	mayCompact: boolean;
+	/** Absent if no step of ours helps. */
+	apply?(): void;
+	explanation?: string;
+	/** Keeps what the overflow has shown, for the attempts that follow. */
+	remember?(): void;
 }
 
 /** Makes a turn's conversation fit its model, by the least lossy step that is left. */
-export class Room {
-	readonly #session: Session;
-	readonly #windows: Windows;
-	readonly #driver: Driver;
-	readonly #beforeSummary: BeforeSummary;
-	/** All of the following are about the request under way. */
-	#tight: Tight | undefined;
-	#steps = 0;
-	#isPiSpent = false;
-	#whyNoSummary: string | undefined;
+export class TurnFitter {
+	readonly #services: Services;
+	readonly #learned: LearnedWindows;
+	readonly #proven: ProvenRepairs;
 
-	constructor(session: Session, windows: Windows, driver: Driver, beforeSummary: BeforeSummary) {
-		this.#session = session;
-		this.#windows = windows;
-		this.#driver = driver;
-		this.#beforeSummary = beforeSummary;
-	}
-
-	reset(): void {
-		[this.#tight, this.#steps, this.#isPiSpent, this.#whyNoSummary] = [undefined, 0, false, undefined];
-	}
-
-	/** The provider has the last word on whether a summary has made enough room. */
-	onCompacted(): void {
-		this.#tight = undefined;
-	}
-
-	onSummaryFailed(error: string): void {
-		this.#whyNoSummary = error;
+	constructor(services: Services, learned: LearnedWindows, proven: ProvenRepairs) {
+		this.#services = services;
+		this.#learned = learned;
+		this.#proven = proven;
 	}
 
 	/** Whether the next request is known not to fit, and something can be done about that. If not, it is sent. */
-	isOutgrown(): boolean {
-		const { model } = this.#session.ctx;
-		const tight = model && this.#isOurs && this.#tightFor(model);
-		if (!tight) return false;
+	isOutgrown(fitting: Fitting): boolean {
+		const model = this.#model;
+		const budget = model && this.#knownBudget(model, fitting);
+		if (!budget) return false;
 		const items = this.#items();
-		return total(items) > tight.room && this.#wayFor(model, tight, items).kind !== "none";
+		return total(items) > budget.roomTokens && this.#plan(items, model, budget, fitting).kind !== "none";
 	}
 
-	/** What to do about an overflow. */
-	async wayFor(overflow: Incident): Promise<Way> {
-		const { model } = this.#session.ctx;
-		if (!model || !this.#isOurs) return { kind: "pi" };
+	/** Nothing means that it is pi's to deal with. */
+	fitFor(overflow: Incident, like: Attempt, request: RequestState): Fit | undefined {
+		const model = this.#model;
+		if (!model) return undefined;
+		const fitting = request.stateOf(Fitting);
 		const items = this.#items();
-		if (overflow.failure.trait !== "outgrown") {
-			const limit = await this.#windows.learn(
-				model,
-				overflow,
-				sizeOf(items.map(({ message }) => message)),
-				this.#driver.journal,
-			);
-			const room = Math.min(this.#windows.roomWithin(limit, model, systemTokens(items)), SMALLER * total(items));
-			this.#tight = { model: fullName(model), limit, room };
-		}
-		const tight = this.#tightFor(model);
-		return tight ? this.#wayFor(model, tight, items) : { kind: "pi" };
+		const budget =
+			overflow.failure.trait === "outgrown"
+				? this.#knownBudget(model, fitting)
+				: this.#budgetShownBy(overflow, model, items);
+		if (!budget) return undefined;
+		const plan = this.#plan(items, model, budget, fitting);
+		const remember = (): void => {
+			if (overflow.failure.trait !== "outgrown") fitting.budget = budget;
+		};
+		const fit = { model, window: budget.window, mayCompact: plan.kind === "pi", remember };
+		if (plan.kind === "pi") return fit;
+		if (plan.kind === "none") return { ...fit, explanation: plan.why };
+		const apply = (): void => {
+			fitting.steps++;
+			request
+				.stateOf(PendingEdits)
+				.makers.push((signal) =>
+					plan.kind === "shorten"
+						? this.#shorten(plan.from, plan.capTokens)
+						: this.#compact(plan.keptFrom, budget, fitting, like.call, signal),
+				);
+		};
+		return { ...fit, apply };
 	}
 
-	onLeftToPi(): void {
-		this.#isPiSpent = true;
+	/** A virtual model's window is that of whichever model its router picks. */
+	get #model(): PiModel | undefined {
+		const { driver, whyLeftToPi, ctx } = this.#services.session;
+		return driver === "off" || whyLeftToPi ? undefined : ctx.model;
 	}
 
-	/** The edits for a step. `like` is the request that did not fit. */
-	async take(step: RoomStep, like: Call | undefined, signal: AbortSignal | undefined): Promise<SessionBoundaryDraft[]> {
-		const { ctx } = this.#session;
-		const { journal, target } = this.#driver;
-		const items = this.#items();
-		this.#steps++;
-		if (step.kind === "shorten") {
-			const edits = shortenedResults(items.slice(step.from), step.capTokens, {
-				sessionFile: ctx.sessionManager.getSessionFile(),
-				mayWrite: this.#session.home.agentDir !== undefined,
-			});
-			if (edits.length > 0)
-				journal.note("size", target, `Shortened ${plural(edits.length, "tool result")} for the model, to make room.`);
-			return edits;
-		}
-		if (ctx.mode === "tui") ctx.ui.setWorkingMessage("Compacting to make room");
-		try {
-			const draft = await this.#compact(items, step.keptFrom, like, AbortSignal.any(signal ? [signal] : []));
-			journal.note(
-				"size",
-				target,
-				`Compacted about ${total(items.slice(0, step.keptFrom)) - systemTokens(items)} tokens, to make room.`,
-			);
-			this.onCompacted();
-			return [draft];
-		} catch (error) {
-			this.onSummaryFailed((error as Error).message);
-			return [];
-		} finally {
-			if (ctx.mode === "tui") ctx.ui.setWorkingMessage(undefined);
-		}
+	#plan(items: Placed[], model: PiModel, budget: Budget, fitting: Fitting): FitPlan {
+		return planFit(items, budget, fitting, this.#services.models.windows.compactionFor(model));
 	}
 
-	async #compact(
-		items: Placed[],
-		keptFrom: number,
-		like: Call | undefined,
-		signal: AbortSignal,
-	): Promise<SessionBoundaryDraft> {
-		const { ctx, pi } = this.#session;
-		const [model, registry] = [ctx.model as PiModel, ctx.modelRegistry];
-		const headers = like && (await optionsLike(like, model.provider, registry)).headers;
-		return compactionAt(items, keptFrom, PROMPTS_SHARE * (this.#tightFor(model)?.room ?? 0), (preparation) => {
-			this.#beforeSummary(preparation, signal);
-			return compact(
-				preparation,
-				model,
-				undefined,
-				undefined,
-				undefined,
-				signal,
-				pi.getThinkingLevel(),
-				(asked, context, options) =>
-					registry.streamSimple(asked, context, {
-						reasoning: undefined,
-						...options,
-						headers,
-						identity: like?.options.identity,
-					}),
-			);
-		});
+	#budgetShownBy(overflow: Incident, model: PiModel, items: Placed[]): Budget {
+		const window = this.#learned.shownBy(overflow, sizeOf(items.map(({ message }) => message)));
+		const roomTokens = this.#services.models.windows.roomWithin(window, model, systemTokens(items));
+		return { model: fullName(model), window, roomTokens: Math.min(roomTokens, SMALLER * total(items)) };
 	}
 
-	get #isOurs(): boolean {
-		return this.#session.driver !== "off" && !this.#session.whyLeftToPi;
-	}
-
-	#tightFor(model: PiModel): Tight | undefined {
-		if (this.#tight?.model === fullName(model)) return this.#tight;
-		const limit = this.#windows.learned(model);
-		return (
-			limit && {
-				model: fullName(model),
-				limit,
-				room: this.#windows.roomWithin(limit, model, systemTokens(this.#items())),
-			}
-		);
+	#knownBudget(model: PiModel, { budget }: Fitting): Budget | undefined {
+		if (budget?.model === fullName(model)) return budget;
+		const window = this.#learned.inForce(model);
+		const roomTokens = window && this.#services.models.windows.roomWithin(window, model, systemTokens(this.#items()));
+		return window && { model: fullName(model), window, roomTokens: Number(roomTokens) };
 	}
 
 	/** A failed reply is left out of the request, so it takes no room. */
 	#items(): Placed[] {
-		return this.#session.ctx.sessionManager
+		return this.#services.session.ctx.sessionManager
 			.buildSessionProjection()
 			.entries.flatMap(({ sourceEntry: entry, messages }) =>
 				messages.flatMap((message) =>
@@ -196,43 +124,74 @@ export class Room {
 			);
 	}
 
-	#wayFor(model: PiModel, { limit, room }: Tight, items: Placed[]): Way {
-		const { enabled, keepRecentTokens } = this.#windows.compactionFor(model);
-		const system = systemTokens(items);
-		const counted = (tokens: number): number => Math.round(tokens * limit.scale);
-		const takes = `${fullName(model)} takes ${limit.isStated ? "" : "less, perhaps "}${limit.tokens}`;
-		const prompt = items[latestTurnAt(items)];
-		const isAlone = !compaction(items, room);
-		if (
-			prompt?.role === "user" &&
-			prompt.tokens > system &&
-			(isAlone || limit.isStated) &&
-			counted(system + prompt.tokens) > limit.tokens
-		) {
-			return {
-				kind: "none",
-				why: `The prompt is about ${counted(prompt.tokens)} tokens, and ${takes}. It stays for a model with room.`,
-			};
+	async #shorten(from: number, capTokens: number): Promise<SessionBoundaryDraft[]> {
+		const { ctx, home } = this.#services.session;
+		const { journal, target } = this.#services.turn.dispatcher;
+		const place = { sessionFile: ctx.sessionManager.getSessionFile(), mayWrite: home.agentDir !== undefined };
+		const edits = shortenedResults(this.#items().slice(from), capTokens, place);
+		if (edits.length > 0)
+			journal.note("size", target, `Shortened ${plural(edits.length, "tool result")} for the model, to make room.`);
+		return edits;
+	}
+
+	/** `like` is the request that did not fit. */
+	async #compact(
+		keptFrom: number,
+		budget: Budget,
+		fitting: Fitting,
+		like: Call | undefined,
+		signal: AbortSignal | undefined,
+	): Promise<SessionBoundaryDraft[]> {
+		const { ctx } = this.#services.session;
+		const { journal, target } = this.#services.turn.dispatcher;
+		const items = this.#items();
+		if (ctx.mode === "tui") ctx.ui.setWorkingMessage("Compacting to make room");
+		try {
+			const draft = await compactionAt(items, keptFrom, PROMPTS_SHARE * budget.roomTokens, (preparation) =>
+				this.#summarise(preparation, like, AbortSignal.any(signal ? [signal] : [])),
+			);
+			journal.note(
+				"size",
+				target,
+				`Compacted about ${total(items.slice(0, keptFrom)) - systemTokens(items)} tokens, to make room.`,
+			);
+			// The provider has the last word on whether the summary has made enough room.
+			fitting.budget = undefined;
+			return [draft];
+		} catch (error) {
+			fitting.whyNoSummary = (error as Error).message;
+			return [];
+		} finally {
+			if (ctx.mode === "tui") ctx.ui.setWorkingMessage(undefined);
 		}
-		if (limit.isStated && counted(system) >= limit.tokens)
-			return {
-				kind: "none",
-				why: `The system prompt and tools alone are about ${counted(system)} tokens, and ${takes}.`,
-			};
-		const mayCompact = enabled && !this.#whyNoSummary;
-		// pi keeps the latest 20,000 tokens, as a rule, and makes no summary of less.
-		const kept = Math.min(keepRecentTokens, total(items) - system);
-		const piCanHelp =
-			!this.#isPiSpent && kept === keepRecentTokens && (system + kept <= SMALLER * room || kept < system);
-		const step =
-			this.#steps < MAX_STEPS &&
-			(shortening(items, room) ??
-				(mayCompact && piCanHelp ? { kind: "pi" as const } : undefined) ??
-				(mayCompact ? (compaction(items, room) ?? shortening(items, room, true)) : undefined));
-		if (step) return step;
-		const over = counted(total(items)) - limit.tokens;
-		const sizes = `The conversation is about ${counted(total(items))} tokens, and ${takes}: ${over} too many.`;
-		const hindrance = enabled ? this.#whyNoSummary : "Compaction is off; /compact makes room.";
-		return { kind: "none", why: oneLine(`${over > 0 ? sizes : ""} ${hindrance ?? ""}`) };
+	}
+
+	async #summarise(
+		preparation: Parameters<typeof compact>[0],
+		like: Call | undefined,
+		signal: AbortSignal,
+	): ReturnType<typeof compact> {
+		const { ctx, pi } = this.#services.session;
+		const { modelRegistry } = ctx;
+		const model = ctx.model as PiModel;
+		const headers = like && (await optionsLike(like, model.provider, modelRegistry)).headers;
+		withholdFrom(preparation, this.#proven);
+		claimSummaries(this.#services, signal);
+		return compact(
+			preparation,
+			model,
+			undefined,
+			undefined,
+			undefined,
+			signal,
+			pi.getThinkingLevel(),
+			(asked, context, options) =>
+				modelRegistry.streamSimple(asked, context, {
+					reasoning: undefined,
+					...options,
+					headers,
+					identity: like?.options.identity,
+				}),
+		);
 	}
 }

@@ -13,7 +13,7 @@ export interface Item {
 	tokens: number;
 }
 
-export type RoomStep =
+export type FitStep =
 	/** Every result from `from` on is cut to `capTokens`. */
 	| { kind: "shorten"; from: number; capTokens: number }
 	/** Everything before `keptFrom` is summarised. */
@@ -39,7 +39,7 @@ export function latestTurnAt(items: readonly Item[]): number {
 const spoken = (items: readonly Item[]): Item[] => items.filter(({ role }) => role !== "system");
 
 /** For a latest turn that is too large by itself. With `isLastResort`, for any. */
-export function shortening(items: readonly Item[], room: number, isLastResort = false): RoomStep | undefined {
+export function shortening(items: readonly Item[], room: number, isLastResort = false): FitStep | undefined {
 	const from = latestTurnAt(items);
 	const latest = spoken(items.slice(from));
 	const free = room - systemTokens(items);
@@ -59,7 +59,7 @@ export function shortening(items: readonly Item[], room: number, isLastResort = 
 }
 
 /** Keeps the latest turn, and as many before it as leave room to go on for a while. */
-export function compaction(items: readonly Item[], room: number): RoomStep | undefined {
+export function compaction(items: readonly Item[], room: number): FitStep | undefined {
 	const isOld = ({ role }: Item): boolean => role !== "system" && role !== "compactionSummary";
 	const first = items.findIndex(isOld);
 	let keptFrom = latestTurnAt(items);

@@ -1,4 +1,4 @@
-import { isPayload } from "../repair/repair.ts";
+import { isPayload } from "../../core/payload.ts";
 import { parsedExactly } from "./json.ts";
 
 /** The object in a text that holds it encoded twice, or after copies of it or of its start. Nothing is ever closed. */

@@ -1,34 +1,35 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import { callsOf } from "../../core/message.ts";
+import type { Exchange, Feature, ReplyCheck } from "../../pi/feature.ts";
+import type { Services } from "../../pi/services.ts";
 import type { Session } from "../../pi/session.ts";
 import { repairCalls } from "./repair-calls.ts";
 import { toolboxOf } from "./toolbox.ts";
 
-/** Marks a reply whose calls are mended. No request carries it. */
+/** Marks a reply whose calls are repaired. No request carries it. */
 interface Marked {
 	resilience: { version: 1; originalCalls: AssistantMessage["content"] };
 }
 
-/** Mends a reply's calls before pi validates them and other extensions check them. */
-export class Mender {
+/** Repairs a reply's tool calls before pi validates them and other extensions check them. */
+export class ToolCallsFeature implements Feature {
+	readonly check: ReplyCheck = { amend: (exchange) => this.#repaired(exchange) };
 	readonly #session: Session;
-	readonly #say: (line: string) => void;
 	#hasSpoken = false;
 
-	constructor(session: Session, say: (line: string) => void) {
+	constructor({ session }: Services) {
 		this.#session = session;
-		this.#say = say;
 	}
 
-	/** Nothing means that it needs no mend. */
-	mended(reply: AssistantMessage): (AssistantMessage & Marked) | undefined {
+	#repaired({ reply, attempt, requester }: Exchange): (AssistantMessage & Marked) | undefined {
 		const { pi, settings } = this.#session;
 		const isWhole = reply.stopReason === "toolUse" || reply.stopReason === "stop";
-		const mended =
+		const repaired =
 			settings.repair.enabled && isWhole && callsOf(reply).length > 0 && repairCalls(reply.content, toolboxOf(pi));
-		if (!mended) return undefined;
-		if (!this.#hasSpoken) this.#say(`Mended a tool call ${mended.faults[0]}. The transcript keeps the original.`);
+		if (!repaired) return undefined;
+		const line = `Repaired a tool call ${repaired.faults[0]}. The transcript keeps the original.`;
+		if (!this.#hasSpoken) requester.journal.note("repair", attempt.target, line);
 		this.#hasSpoken = true;
-		return { ...reply, content: mended.content, resilience: { version: 1, originalCalls: mended.originals } };
+		return { ...reply, content: repaired.content, resilience: { version: 1, originalCalls: repaired.originals } };
 	}
 }

@@ -1,4 +1,4 @@
-// Calls that a server has spoiled. One is mended only where it has one reading, and pi would not read it so by itself.
+// Calls that a server has garbled. One is repaired only where it has one reading, and pi would not read it so by itself.
 import { isDeepStrictEqual } from "node:util";
 import type { Block, Tool } from "../../core/message.ts";
 import { onlyReadingOf } from "./arguments.ts";
@@ -9,7 +9,7 @@ import { type Fits, withValuesUnwrapped } from "./values.ts";
 /** pi's `argumentsError` ends with the raw text. */
 const RAW_TEXT = "\n\nReceived arguments:\n";
 
-export interface Call extends Block {
+export interface CallBlock extends Block {
 	argumentsError?: string;
 }
 
@@ -19,13 +19,13 @@ export interface Toolbox {
 	others: readonly string[];
 	fits: Fits;
 	/** What pi would hand to the tool, or nothing if it would refuse the call. */
-	taken(tool: Tool, call: Call): unknown;
+	taken(tool: Tool, call: CallBlock): unknown;
 }
 
 interface CallRepair {
 	/** What was wrong, after "a call". */
 	fault: string;
-	apply(call: Call, toolbox: Toolbox, tool: Tool | undefined): Call | undefined;
+	apply(call: CallBlock, toolbox: Toolbox, tool: Tool | undefined): CallBlock | undefined;
 }
 
 /** Each works on what those before it have left. */
@@ -57,7 +57,7 @@ const CALL_REPAIRS: readonly CallRepair[] = [
 	},
 ];
 
-export interface Mended<Content> {
+export interface Repaired<Content> {
 	content: Content[];
 	/** The calls that have changed or gone, as they came. */
 	originals: Content[];
@@ -65,11 +65,11 @@ export interface Mended<Content> {
 }
 
 /** Nothing means that the reply stays as it is. */
-export function repairCalls<Content extends Call>(
+export function repairCalls<Content extends CallBlock>(
 	blocks: readonly Content[],
 	toolbox: Toolbox,
-): Mended<Content> | undefined {
-	const result: Mended<Content> = { content: [], originals: [], faults: [] };
+): Repaired<Content> | undefined {
+	const result: Repaired<Content> = { content: [], originals: [], faults: [] };
 	for (const block of blocks) {
 		const { call, faults } = block.type === "toolCall" ? repairCall(block, toolbox) : { call: block, faults: [] };
 		if (block.type === "toolCall" && result.content.some((earlier) => isSameCall(earlier, call)))
@@ -81,9 +81,9 @@ export function repairCalls<Content extends Call>(
 	return result.originals.length > 0 ? result : undefined;
 }
 
-function repairCall(original: Call, toolbox: Toolbox): { call: Call; faults: string[] } {
-	const toolOf = (call: Call): Tool | undefined => toolbox.offered.find(({ name }) => name === call.name);
-	const taken = (call: Call): unknown => {
+function repairCall(original: CallBlock, toolbox: Toolbox): { call: CallBlock; faults: string[] } {
+	const toolOf = (call: CallBlock): Tool | undefined => toolbox.offered.find(({ name }) => name === call.name);
+	const taken = (call: CallBlock): unknown => {
 		const tool = toolOf(call);
 		return tool && toolbox.taken(tool, call);
 	};
@@ -101,8 +101,8 @@ function repairCall(original: Call, toolbox: Toolbox): { call: Call; faults: str
 }
 
 /** The Responses API's ids are `call|item`, and only the first part pairs a call with its result. */
-function isSameCall(a: Call, b: Call): boolean {
-	const essence = ({ type, id = "", name, arguments: args, argumentsError }: Call): unknown[] => [
+function isSameCall(a: CallBlock, b: CallBlock): boolean {
+	const essence = ({ type, id = "", name, arguments: args, argumentsError }: CallBlock): unknown[] => [
 		type,
 		id.split("|")[0],
 		name,

@@ -13,7 +13,7 @@ export function toolboxOf(pi: ExtensionAPI): Toolbox {
 		fits: (schema, value) => unlessRefused(() => Value.Check(schema, value)) ?? true,
 		taken: (tool, call) =>
 			unlessRefused(() => {
-				// `edit` has mends of its own, and pi shows no other tool's.
+				// pi repairs the arguments of `edit` by itself. It does not show what it does for other tools.
 				const prepare = tool.name === "edit" ? createEditToolDefinition(".").prepareArguments : undefined;
 				const args = prepare?.(structuredClone(call.arguments)) ?? call.arguments;
 				return validateToolArguments(tool as PiTool, { ...call, arguments: args } as ToolCall);

@@ -1,7 +1,9 @@
 // Some servers send a list, an object or a choice as a string of JSON. The walk follows the tool's schema and checks
 // each value against its own part of it, so the time grows only in line with the call.
+
 import { isDeepStrictEqual } from "node:util";
-import { isPayload, objectsIn, type Payload } from "../repair/repair.ts";
+import type { Payload } from "../../core/payload.ts";
+import { isPayload, objectsIn } from "../../core/payload.ts";
 import { parsedExactly } from "./json.ts";
 
 /** A schema may refer to itself. */

@@ -1,65 +1,71 @@
 import type { AssistantMessage, AssistantMessageEvent } from "@earendil-works/pi-ai";
 import type { Failure } from "../../core/failure/failure.ts";
+import type { Payload } from "../../core/payload.ts";
+import type { RequestState } from "../../core/request-state.ts";
+import { Slots } from "../../core/slots.ts";
 import type { Stop } from "../../core/step.ts";
 import type { Target } from "../../core/target.ts";
-import { type Objection, REPEATED_ARGUMENTS, REPETITION } from "../../features/guards/guards.ts";
-import { type Channel, RepetitionWatch } from "../../features/guards/repetition.ts";
-import type { Change, InputSize } from "../../features/repair/repair.ts";
+import type { InputSize } from "../../core/window.ts";
 import { Evidence } from "./evidence.ts";
 import { type Patience, Watchdog } from "./watchdog.ts";
 import type { Call } from "./wrapper.ts";
 
 export interface Watch extends Patience {
-	repetition: boolean;
 	/** False once the user has switched us off, after which nothing is ended. */
 	isOn(): boolean;
 }
 
 export interface Plan {
 	target: Target;
+	/** `other` is a request of pi's that is not recovered, such as one that keeps the cache warm. */
+	purpose: "turn" | "summary" | "probe" | "other";
+	/** The request that it is an attempt at, or is sent beside. */
+	request?: RequestState;
 	/** Without it, nothing ends the request but its own signal. */
 	watch?: Watch;
-	changes?: readonly Change[];
 	/** Of its conversation. It takes time, so it is asked for only when needed. */
 	size?(): InputSize;
 	/** We chose to make it, so it counts as spending. */
 	isOurs?: boolean;
-	/** Why it may not be sent, if it may not. */
-	refusal?(): Promise<string | undefined>;
-	/** The last wait, as the request is about to leave. */
-	hold?(): Promise<void>;
 	/** The user has not asked for it, although it ends in a message of the user's role. */
 	isOurIdea?: boolean;
-	/** The model has been asked about arguments that repeat, so they may now run to this length. */
-	repeatedArgumentChars?: number;
+	/** The last wait, as the request is about to leave. */
+	lastWait?(): Promise<void>;
 	/** It is ended once the model has written this much. */
 	maxChars?: number;
+	/** Called before the features intercept it. */
+	prepare?(attempt: Attempt): void;
 }
 
 /** Why we ended a request, or kept it from being sent. */
 export type Interruption =
 	{ kind: "failure"; failure: Failure } | { kind: "reroute" | "enough" } | { kind: "stop"; step: Stop };
 
-const UNWATCHED: Watch = { timeoutMs: 0, firstTokenMs: 0, repetition: false, isPaused: () => false, isOn: () => true };
+/** A feature's part in one attempt, in the order in which the methods are called. */
+export interface Interceptor {
+	/** Gives a reason not to send it, if there is one. */
+	refuse?(): Promise<Interruption | undefined>;
+	editCall?(call: Call): Call;
+	editPayload?(payload: Payload): Payload;
+	/** Each piece of the stream as the provider sent it, and then as pi has read it. Neither may be changed. */
+	onChunk?(chunk: unknown): void;
+	onEvent?(event: AssistantMessageEvent): void;
+}
 
-const CHANNELS: Partial<Record<AssistantMessageEvent["type"], Channel>> = {
-	text_delta: "text",
-	thinking_delta: "thinking",
-	toolcall_delta: "arguments",
-};
+/** What a check has against a reply: a failure, or a text that is to be classified as an error is. */
+export type Objection = Failure | { errorMessage: string };
+
+const UNWATCHED: Watch = { timeoutMs: 0, firstTokenMs: 0, isPaused: () => false, isOn: () => true };
 
 const STALLS: Record<"timeoutMs" | "firstTokenMs", Failure> = {
 	timeoutMs: { class: "stalled", rule: "no-progress", reason: "the model made no progress" },
 	firstTokenMs: { class: "stalled", trait: "slow", rule: "no-first-token", reason: "the model sent nothing" },
 };
 
-/** One request while it is under way, and the means to end it. */
-export class Attempt {
-	readonly target: Target;
-	readonly changes: readonly Change[];
-	readonly size: () => InputSize;
-	readonly isOurs: boolean;
-	readonly isOurIdea: boolean;
+/** One try at a request while it is under way, and the means to end it. */
+export class Attempt extends Slots {
+	readonly plan: Readonly<Plan>;
+	readonly interceptors: Interceptor[] = [];
 	readonly evidence: Evidence = new Evidence();
 	/** Aborts when we end the request. */
 	readonly ended: AbortController = new AbortController();
@@ -68,54 +74,41 @@ export class Attempt {
 	sentAtMs: number = Date.now();
 	hasDeparted = false;
 	interruption: Interruption | undefined;
-	/** Its arguments have repeated themselves, and were let run. */
-	hasRepeated = false;
 	onSilence: (silentMs: number) => void = () => {};
 	readonly #watch: Watch;
-	readonly #hold: Plan["hold"];
-	readonly #refusal: Plan["refusal"];
-	readonly #repetition = new RepetitionWatch();
 	/** Absent once it is over. */
 	#cleanUps: (() => void)[] | undefined = [];
 	#watchdog: Watchdog;
 	#charsLeft: number;
-	#repeatsLeftChars: number;
 
-	constructor({
-		target,
-		watch = UNWATCHED,
-		changes = [],
-		size = () => ({ counted: 0, uncounted: 0 }),
-		isOurs = false,
-		refusal,
-		hold,
-		isOurIdea = false,
-		maxChars = Number.POSITIVE_INFINITY,
-		repeatedArgumentChars = 0,
-	}: Plan) {
-		this.target = target;
-		this.changes = changes;
-		this.size = size;
-		this.isOurs = isOurs;
-		this.#refusal = refusal;
-		this.isOurIdea = isOurIdea;
-		this.#watch = watch;
-		this.#hold = hold;
-		this.#charsLeft = maxChars;
-		this.#repeatsLeftChars = repeatedArgumentChars;
+	constructor(plan: Plan) {
+		super();
+		this.plan = plan;
+		this.#watch = plan.watch ?? UNWATCHED;
+		this.#charsLeft = plan.maxChars ?? Number.POSITIVE_INFINITY;
 		this.#watchdog = this.#newWatchdog();
+	}
+
+	get target(): Target {
+		return this.plan.target;
+	}
+
+	size(): InputSize {
+		return this.plan.size?.() ?? { counted: 0, uncounted: 0 };
 	}
 
 	/** Stops it if it may not be sent. */
 	async admit(): Promise<void> {
-		const reason = this.interruption ? undefined : await this.#refusal?.();
-		if (reason) this.interrupt({ kind: "stop", step: { action: "stop", skipped: [], reason } });
+		for (const { refuse } of this.interceptors) {
+			const refusal = refuse && !this.interruption && (await refuse());
+			if (refusal) this.interrupt(refusal);
+		}
 	}
 
 	/** Serves our last wait, which is no silence of the model's, and counts the request as sent. */
 	async depart(): Promise<void> {
 		this.#watchdog.stop();
-		await this.#hold?.();
+		await this.plan.lastWait?.();
 		if (this.#cleanUps) this.#watchdog = this.#newWatchdog();
 		this.sentAtMs = Date.now();
 		this.hasDeparted = true;
@@ -132,15 +125,9 @@ export class Attempt {
 
 	onEvent(event: AssistantMessageEvent): void {
 		if (event.type !== "start") this.onProgress();
-		const channel = CHANNELS[event.type];
-		if (!channel || !("delta" in event)) return;
-		this.#charsLeft -= event.delta.length;
+		if ("delta" in event) this.#charsLeft -= event.delta.length;
 		if (this.#charsLeft <= 0) this.interrupt({ kind: "enough" });
-		if (channel === "arguments") this.#repeatsLeftChars -= event.delta.length;
-		if (!this.#watch.repetition || !this.#repetition.add(channel, event.delta)) return;
-		if (channel !== "arguments") this.interrupt({ kind: "failure", failure: REPETITION });
-		else if (this.#repeatsLeftChars > 0) this.hasRepeated = true;
-		else this.interrupt({ kind: "failure", failure: REPEATED_ARGUMENTS });
+		for (const interceptor of this.interceptors) interceptor.onEvent?.(event);
 	}
 
 	interrupt(interruption: Interruption): void {
@@ -168,7 +155,7 @@ export class Attempt {
 	}
 }
 
-/** An attempt that is over, with what a guard has against its reply. */
+/** An attempt that is over, with what a check has against its reply. */
 export interface Ended {
 	attempt: Attempt;
 	reply: AssistantMessage;

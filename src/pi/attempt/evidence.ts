@@ -1,22 +1,22 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { ThinkingLevel } from "../../core/chain.ts";
 import type { ErrorReport } from "../../core/failure/evidence.ts";
 import type { HttpResponse } from "../../core/failure/failure.ts";
 import type { Message } from "../../core/message.ts";
-import type { Effort, Payload } from "../../features/repair/repair.ts";
+import type { Payload } from "../../core/payload.ts";
 
 const MAX_DETAIL_CHARS = 8192;
 
 /** All that is known of one attempt: what it carried, and what came back beside pi's reply. */
 export class Evidence {
-	/** The conversation and the body, before any cure and after them. */
+	/** The conversation before the features have edited it and after, and the body as it was sent. */
 	history: readonly Message[] = [];
 	sentHistory: readonly Message[] = [];
-	givenPayload: Payload = {};
 	payload: Payload = {};
 	/** The fields of the body that another extension has added or changed. */
 	foreign: string[] = [];
 	api: string | undefined;
-	effort: Effort = "off";
+	effort: ThinkingLevel = "off";
 	/** The credential itself, and every text that must not be shown. */
 	key: string | undefined;
 	secrets: string[] = [];

@@ -2,15 +2,17 @@
 
 import type { AssistantMessage, AssistantMessageEvent, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import { withoutCredentials } from "../../core/failure/redact.ts";
+import type { Payload } from "../../core/payload.ts";
+import { isPayload } from "../../core/payload.ts";
 import { ownerOf } from "../../core/target.ts";
-import { isPayload, type Payload } from "../../features/repair/repair.ts";
-import { editedEffort, editedHistory, editedPayload } from "../../features/repair/repairs.ts";
 import { lazyStream } from "../../sdk.ts";
 import { type Access, CREDENTIAL_HEADER, onAccount, secretsIn, storedLogin } from "../accounts/keys.ts";
 import type { Attempt } from "./attempt.ts";
 import { Closer } from "./closer.ts";
-import { type Call, claimSignal, type Registry, type Relay } from "./wrapper.ts";
+import { type Call, claimSignal, type Registry, type Relay, type Send } from "./wrapper.ts";
 import { wrapProvider } from "./wrapping.ts";
+
+type ErrorEvent = Extract<AssistantMessageEvent, { type: "error" }>;
 
 const MAX_ERROR_CHARS = 64 * 1024;
 /** Bedrock's adapter refuses a `fetch` of ours, and another extension's might. */
@@ -25,52 +27,58 @@ function settingsOf(payload: Payload): Record<string, string | undefined> {
 	);
 }
 
-/** Sends on the attempt's account and with its changes, notes the evidence, and turns our own abort into an error. */
+/** Sends on the attempt's account and through its interceptors, and notes the evidence. */
 export function relayOf(attempt: Attempt, access: Access): Relay {
 	return (call, send) => {
-		const { evidence, changes } = attempt;
+		const { evidence } = attempt;
 		attempt.call = call;
-		const closer = new Closer();
 		evidence.history = call.context.messages;
 		evidence.api = call.model.api;
 		evidence.effort = call.options.reasoning ?? "off";
-
-		async function* events(): AsyncGenerator<AssistantMessageEvent> {
-			await attempt.admit();
-			if (attempt.interruption) throw new Error("The request was not sent.");
-			const { model, options } = await onAccount(access, call, attempt.target.account);
-			evidence.secrets = [...secretsIn(options), ...secretsIn(call.options)];
-			evidence.key = options.apiKey;
-			if (attempt.target.account || access.registry.isUsingOAuth(model))
-				evidence.token = storedLogin(access, ownerOf(attempt.target))?.access;
-			evidence.sentHistory = editedHistory(changes, evidence.history);
-			const context = { ...call.context, messages: evidence.sentHistory } as Call["context"];
-			for await (const event of send({ model, context, options: watched(attempt, { ...call, options }, closer) })) {
-				if (event.type !== "error") {
-					attempt.onEvent(event);
-					yield event;
-					continue;
-				}
-				const reason = attempt.interruption && !options.signal?.aborted ? "error" : event.reason;
-				// Clients see this event before we can replace its message.
-				const text = (event.error.errorMessage ?? "").slice(0, MAX_ERROR_CHARS);
-				const errorMessage = withoutCredentials(text, evidence.secrets);
-				yield { type: "error", reason, error: { ...event.error, stopReason: reason, errorMessage } };
-			}
-		}
-
-		return lazyStream(call.model, async () => events(), undefined, call.options.signal);
+		return lazyStream(call.model, async () => relayed(attempt, access, call, send), undefined, call.options.signal);
 	};
 }
 
-function watched(attempt: Attempt, { model, options }: Call, closer: Closer): SimpleStreamOptions {
-	const { evidence, changes, size } = attempt;
+async function* relayed(
+	attempt: Attempt,
+	access: Access,
+	given: Call,
+	send: Send,
+): AsyncGenerator<AssistantMessageEvent> {
+	const { evidence, interceptors, target } = attempt;
+	await attempt.admit();
+	if (attempt.interruption) throw new Error("The request was not sent.");
+	const keyed = await onAccount(access, given, target.account);
+	evidence.secrets = [...secretsIn(keyed.options), ...secretsIn(given.options)];
+	evidence.key = keyed.options.apiKey;
+	if (target.account || access.registry.isUsingOAuth(keyed.model))
+		evidence.token = storedLogin(access, ownerOf(target))?.access;
+	const call = interceptors.reduce((edited, { editCall }) => editCall?.(edited) ?? edited, keyed);
+	evidence.sentHistory = call.context.messages;
+	for await (const event of send({ ...call, options: watched(attempt, call) })) {
+		if (event.type === "error") {
+			yield safeError(event, attempt, call);
+		} else {
+			attempt.onEvent(event);
+			yield event;
+		}
+	}
+}
+
+/** Clients see this event before we can replace its message. Our own abort is an error, since the run goes on. */
+function safeError(event: ErrorEvent, { interruption, evidence }: Attempt, { options }: Call): ErrorEvent {
+	const reason = interruption && !options.signal?.aborted ? "error" : event.reason;
+	const errorMessage = withoutCredentials((event.error.errorMessage ?? "").slice(0, MAX_ERROR_CHARS), evidence.secrets);
+	return { type: "error", reason, error: { ...event.error, stopReason: reason, errorMessage } };
+}
+
+function watched(attempt: Attempt, { model, options }: Call): SimpleStreamOptions {
+	const { evidence, interceptors } = attempt;
+	const closer = new Closer();
 	// Copilot counts the requests that a user begins, and pi goes by the role of the last message.
-	const isMiscounted = attempt.isOurIdea && model.provider === "github-copilot";
-	const effort = editedEffort(changes, evidence.effort);
+	const isMiscounted = attempt.plan.isOurIdea && model.provider === "github-copilot";
 	return {
 		...options,
-		reasoning: effort === "off" ? undefined : effort,
 		...(isMiscounted && { headers: { ...options.headers, "X-Initiator": "agent" } }),
 		...(TAKES_FETCH.test(model.api) && { fetch: closer.fetchThrough(evidence.fetchThrough(options.fetch ?? fetch)) }),
 		signal: AbortSignal.any([attempt.ended.signal, ...(options.signal ? [options.signal] : [])]),
@@ -82,8 +90,7 @@ function watched(attempt: Attempt, { model, options }: Call, closer: Closer): Si
 				evidence.foreign = Object.entries(settingsOf(given)).flatMap(([field, json]) =>
 					json === before[field] ? [] : field,
 				);
-				evidence.givenPayload = given;
-				evidence.payload = editedPayload(changes, given, { effort: evidence.effort, size }, evidence.foreign);
+				evidence.payload = interceptors.reduce((edited, { editPayload }) => editPayload?.(edited) ?? edited, given);
 			}
 			await attempt.depart();
 			return isPayload(given) ? evidence.payload : given;
@@ -95,6 +102,7 @@ function watched(attempt: Attempt, { model, options }: Call, closer: Closer): Si
 		onProviderStreamEvent(data, ...rest) {
 			evidence.onRawEvent(data);
 			closer.onRawEvent(data);
+			for (const { onChunk } of interceptors) onChunk?.(data);
 			return options.onProviderStreamEvent?.(data, ...rest);
 		},
 	};

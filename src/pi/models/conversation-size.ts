@@ -1,7 +1,7 @@
 import type { ContextEvent, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { blocksOf, isSentReply } from "../../core/message.ts";
+import { blocksOf, isSentReply, promptTokensOf } from "../../core/message.ts";
 import type { Target } from "../../core/target.ts";
-import type { InputSize } from "../../features/repair/repair.ts";
+import type { InputSize } from "../../core/window.ts";
 import { calculateContextTokens, estimateTokens } from "../../sdk.ts";
 
 type Messages = ContextEvent["messages"];
@@ -48,6 +48,14 @@ export function largestAnsweredTokens({ sessionManager }: ExtensionContext, { pr
 	return sessionManager.getBranch().reduce((largest, entry) => {
 		const reply = entry.type === "message" && entry.message.role === "assistant" ? entry.message : undefined;
 		if (reply?.provider !== provider || reply.model !== model || !isSentReply(reply)) return largest;
-		return Math.max(largest, reply.usage.input + reply.usage.cacheRead + reply.usage.cacheWrite);
+		return Math.max(largest, promptTokensOf(reply));
 	}, 0);
+}
+
+/** Whether the provider has given a reply on this branch of the session. */
+export function hasAnswered({ sessionManager }: ExtensionContext, provider: string): boolean {
+	return sessionManager.getBranch().some((entry) => {
+		const reply = entry.type === "message" && entry.message.role === "assistant" ? entry.message : undefined;
+		return reply?.provider === provider && isSentReply(reply) && reply.content.length > 0;
+	});
 }

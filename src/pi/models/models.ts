@@ -2,13 +2,13 @@ import { type ChildRules, childRules } from "../../agents/family.ts";
 import { agentChain, fullName, mainChain, type Resolved } from "../../core/chain.ts";
 import type { Candidate } from "../../core/policy/candidates.ts";
 import { isOurChoice, targetOf } from "../../core/target.ts";
-import type { Spending } from "../../features/spending/spending.ts";
 import type { Accounts } from "../accounts/accounts.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
+import type { Features } from "../feature.ts";
 import type { Session } from "../session.ts";
-import type { Catalog } from "./catalog.ts";
+import { Catalog } from "./catalog.ts";
 import type { ConversationSize } from "./conversation-size.ts";
-import type { Windows } from "./windows.ts";
+import { Windows } from "./windows.ts";
 
 const ROOM_FOR_REPLY_TOKENS = 4096;
 const TOO_SMALL = "too small for the conversation";
@@ -16,31 +16,27 @@ const TOO_SMALL = "too small for the conversation";
 /** The models that the user allows, and how each stands for a conversation. */
 export class Models {
 	readonly catalog: Catalog;
-	readonly spending: Spending;
 	readonly windows: Windows;
-	/** A model that the user has agreed to for this prompt only. */
-	offered: string | undefined;
+	/** A model that the user has chosen to go on with, until the primary is back. */
+	chosen: string | undefined;
 	readonly #session: Session;
 	readonly #accounts: Accounts;
+	readonly #features: Features;
 	readonly #child: ChildRules | undefined;
 
-	constructor(
-		session: Session,
-		accounts: Accounts,
-		{ catalog, spending, windows }: Pick<Models, "catalog" | "spending" | "windows">,
-	) {
+	constructor(session: Session, accounts: Accounts, features: Features) {
 		this.#session = session;
 		this.#accounts = accounts;
 		this.#child = session.subagentName === undefined ? undefined : childRules(session);
-		this.catalog = catalog;
-		this.windows = windows;
-		this.spending = spending;
+		this.#features = features;
+		this.catalog = new Catalog(session.ctx);
+		this.windows = new Windows(session, features);
 	}
 
 	/** The chain in force for this agent. */
 	chain(primary: string): readonly string[] {
 		if (!this.#session.fallbackEnabled) return [];
-		return [...this.configuredChain(primary), ...(this.offered ? [this.offered] : [])];
+		return [...this.configuredChain(primary), ...(this.chosen ? [this.chosen] : [])];
 	}
 
 	configuredChain(primary: string): readonly string[] {
@@ -87,18 +83,18 @@ export class Models {
 			const contextWindow = this.windows.limitOf(model).tokens;
 			return this.#accounts.of(model.provider).map(({ account, problem }) => {
 				const target = targetOf(name, account);
-				const overspent =
-					(unusable && !mayFit) || problem || !isOurChoice(target, primary)
-						? undefined
-						: this.spending.whyRefused(model, target);
-				return {
+				const candidate = {
 					target,
 					contextWindow,
-					unusable: unusable ?? problem ?? overspent,
-					isOverBudget: !!overspent,
-					mayFit: mayFit && !problem && !overspent,
+					unusable: unusable ?? problem,
+					mayFit: mayFit && !problem,
 					drawback,
 				};
+				const isOurs = isOurChoice(target, primary);
+				return this.#features.all.reduce<Candidate>(
+					(revised, feature) => feature.revise?.(revised, model, isOurs) ?? revised,
+					candidate,
+				);
 			});
 		});
 	}

@@ -5,6 +5,7 @@ import { type Facts, placeOf, publish } from "../../report/events.ts";
 import { oneLine } from "../../report/output.ts";
 import { parseArgs } from "../../sdk.ts";
 import type { Accounts } from "../accounts/accounts.ts";
+import type { Features } from "../feature.ts";
 import type { Session } from "../session.ts";
 import type { Models } from "./models.ts";
 
@@ -28,6 +29,7 @@ export class Selection {
 	readonly #session: Session;
 	readonly #models: Models;
 	readonly #accounts: Accounts;
+	readonly #features: Features;
 	#place: Place = { kind: "primary" };
 	#switchingTo: string | undefined;
 	#checkedLeafId: string | null;
@@ -35,7 +37,8 @@ export class Selection {
 	/** The transcript still names a fallback. It is put right once a run starts, since another process may own it. */
 	#isRecordStale = false;
 
-	constructor(session: Session, models: Models, accounts: Accounts) {
+	constructor(session: Session, models: Models, accounts: Accounts, features: Features) {
+		this.#features = features;
 		this.#accounts = accounts;
 		this.#session = session;
 		this.#models = models;
@@ -123,6 +126,7 @@ export class Selection {
 		// `setModel` has reset the level to pi's default.
 		pi.setThinkingLevel(target.thinkingLevel ?? thinkingLevel);
 
+		if (name === primary) this.#models.chosen = undefined;
 		const stays = staysUntilPrompt || (from.kind === "fallback" && from.staysUntilPrompt);
 		this.#place =
 			name === primary
@@ -144,6 +148,7 @@ export class Selection {
 		this.#checkedLeafId = this.#session.ctx.sessionManager.getLeafId();
 		if (this.#place.kind === "primary") return;
 		this.#place = { kind: "primary" };
+		this.#models.chosen = undefined;
 		this.#record();
 	}
 
@@ -183,12 +188,11 @@ export class Selection {
 	/** The footer names the model and the account where they are not the user's choice. */
 	showStatus(): void {
 		const { ctx, modelName } = this.#session;
-		const { spending } = this.#models;
 		const target = this.#accounts.targetFor(modelName);
 		const parts = (): unknown[] => [
 			this.isOnFallback && `fallback ${modelName}`,
 			target.account && `account ${target.account}`,
-			spending.totalUsd === 0 && ctx.model && spending.isFree(ctx.model, target) ? "free" : spending.sum,
+			...this.#features.all.map((feature) => feature.footerFor?.(target)),
 		];
 		const primary = this.isOnFallback ? ` (primary ${this.primary})` : "";
 		const text = isOurChoice(target, this.primary)

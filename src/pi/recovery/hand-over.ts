@@ -8,7 +8,7 @@ import { oneLine } from "../../report/output.ts";
 import { CAUSES } from "../../report/phrases.ts";
 import type { Session } from "../session.ts";
 import { asError, asNoOverflow, asOverflow, piReading } from "../transcript/replacements.ts";
-import type { Driver } from "./dispatcher.ts";
+import type { Dispatcher } from "./dispatcher.ts";
 
 /** What pi's own loop will make of an error, after our help. */
 interface HandOverPlan {
@@ -25,30 +25,26 @@ export function planHandOver(session: Session, incident: Incident, retriesMade: 
 	return { errorMessage, retry: willRetry ? { number: retriesMade + 1, of: maxRetries } : undefined };
 }
 
-export class HandOver {
-	readonly #session: Session;
-	readonly #driver: Driver;
-	#retriesMade = 0;
+class PiRetries {
+	made = 0;
+}
 
-	constructor(session: Session, driver: Driver) {
-		this.#session = session;
-		this.#driver = driver;
-	}
-
-	reset(): void {
-		this.#retriesMade = 0;
-	}
-
-	/** Gives the message for pi's loop, and records the failure if that will retry. */
-	async take(reply: AssistantMessage, incident: Incident): Promise<{ message: AssistantMessage; willRetry: boolean }> {
-		const { attempts, journal } = this.#driver;
-		const plan = planHandOver(this.#session, incident, this.#retriesMade);
-		this.#retriesMade = plan.retry?.number ?? 0;
+/** Gives the message for pi's loop, and records the failure if that will retry. */
+export async function handOverToPi(
+	session: Session,
+	{ request, recovery, journal }: Dispatcher,
+	reply: AssistantMessage,
+	incident: Incident,
+): Promise<{ message: AssistantMessage; willRetry: boolean }> {
+	const retries = request.stateOf(PiRetries);
+	const plan = planHandOver(session, incident, retries.made);
+	retries.made = plan.retry?.number ?? 0;
+	if (plan.retry) {
 		// A router may answer a stated wait by choosing another model.
-		const keepsWait = this.#session.driver === "pi" && !this.#session.whyLeftToPi;
-		if (plan.retry) journal.record(incident, await attempts.leaveToPi(incident, keepsWait));
-		return { message: handedOver(this.#session, reply, incident, plan), willRetry: plan.retry !== undefined };
+		if (session.driver === "pi" && !session.whyLeftToPi) await recovery.shareStatedWait(incident);
+		journal.record(incident, { action: "hand_over", to: "retry", reason: "pi's own loop does the retrying" });
 	}
+	return { message: handedOver(session, reply, incident, plan), willRetry: plan.retry !== undefined };
 }
 
 /** The error as pi's loop should see it, with a compact line in place of whatever was streamed. */

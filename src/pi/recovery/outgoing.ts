@@ -5,7 +5,7 @@ import { relayOf } from "../attempt/send.ts";
 import { type Call, claimSession, claimSignal } from "../attempt/wrapper.ts";
 import { wrapProvider } from "../attempt/wrapping.ts";
 import type { Session } from "../session.ts";
-import type { Driver, SessionParts } from "./dispatcher.ts";
+import type { Dispatcher, SessionParts } from "./dispatcher.ts";
 
 const NOTABLE_SILENCE_MS = 60_000;
 
@@ -15,14 +15,14 @@ export class Outgoing {
 	attempt: Attempt | undefined;
 	readonly #session: Session;
 	readonly #parts: SessionParts;
-	readonly #driver: Driver;
+	readonly #dispatcher: Dispatcher;
 	#latest: { provider: string; options: Call["options"] } | undefined;
 	#releaseSession: (() => void) | undefined;
 
-	constructor(parts: SessionParts, driver: Driver) {
+	constructor(parts: SessionParts, dispatcher: Dispatcher) {
 		this.#parts = parts;
 		this.#session = parts.session;
-		this.#driver = driver;
+		this.#dispatcher = dispatcher;
 	}
 
 	/** The attempt, if no wrapper has seen it: a virtual model's, or one that another extension has taken. */
@@ -61,13 +61,17 @@ export class Outgoing {
 		wrapProvider(access, model);
 		attempt.whenOver(claimSignal(signal, relayOf(attempt, access), sessionId));
 		this.#releaseSession = claimSession(sessionId, (call, send) =>
-			this.#parts.sender.pass(this.#driver.planFor(this.#parts.accounts.targetFor(fullName(call.model))), call, send),
+			this.#parts.sender.pass(
+				this.#dispatcher.planFor(this.#parts.accounts.targetFor(fullName(call.model))),
+				call,
+				send,
+			),
 		);
 	}
 
 	/** The attempt that led to this reply. A request can fail before it has one, as when a router throws. */
 	finish(reply: AssistantMessage): Attempt {
-		const attempt = this.attempt ?? new Attempt({ target: this.#driver.target });
+		const attempt = this.attempt ?? new Attempt({ target: this.#dispatcher.target, purpose: "turn" });
 		this.attempt = undefined;
 		attempt.finish();
 		if (attempt.call) {

@@ -1,8 +1,9 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { type Countdown, countdown } from "../../report/phrases.ts";
+import { type Countdown, countdown, localTime, timeLeft } from "../../report/phrases.ts";
 import { keyText, truncateToWidth, visibleWidth } from "../../sdk.ts";
 
 const STATUS_KEY = "resilience.wait";
+const HINT_KEY = "resilience.hint";
 const SHORTEST_SHOWN_MS = 300;
 /** The spinner, the hourglass, and the border that pi draws on both sides. */
 const DECORATION_COLUMNS = 13;
@@ -11,7 +12,7 @@ const DECORATION_COLUMNS = 13;
 export class Waiter {
 	readonly #ctx: ExtensionContext;
 	#current: { wait: Countdown; skip: () => void; sinceMs: number } | undefined;
-	#shown: { text: string; clear: () => void } | undefined;
+	#shown: { text: string; hint?: string; clear: () => void } | undefined;
 	#wake = (): void => {};
 	/** The session is over, and nothing may wait or be shown any more. */
 	isShutDown = false;
@@ -77,7 +78,8 @@ export class Waiter {
 
 	end(): void {
 		this.#shown?.clear();
-		[this.#current, this.#shown] = [undefined, undefined];
+		this.#current = undefined;
+		this.#shown = undefined;
 	}
 
 	#show(wait: Countdown, hasSpinner: boolean): void {
@@ -87,19 +89,30 @@ export class Waiter {
 		// A client is told once for each wait, and not every second.
 		const text = mode === "tui" ? fitted(wait, process.stdout.columns) : wait.label;
 		if (text !== this.#shown?.text) display(`⏳ ${mode === "tui" ? text : countdown(wait, Date.now())}`);
-		this.#shown = { text, clear: () => display(undefined) };
+		const hint = mode === "tui" ? wait.hint : undefined;
+		if (hint !== this.#shown?.hint) ui.setStatus(HINT_KEY, hint);
+		const clear = (): void => {
+			display(undefined);
+			if (hint) ui.setStatus(HINT_KEY, undefined);
+		};
+		this.#shown = { text, hint, clear };
 	}
 }
 
-/** What is least missed gives way first: "to cancel", the clock, and then the label. The time left and the key stay. */
+/** The longest form that fits. The details give way first, and the cause, the time and the key stay. */
 function fitted(wait: Countdown, columns: number): string {
+	const { label, cause = label, untilMs, showsClock } = wait;
 	const key = keyText("app.interrupt").replace("escape", "esc");
-	const ending = (hasClock: boolean, hint: string): string => {
-		const time = countdown({ ...wait, label: "" }, Date.now(), hasClock);
-		return `${time && ` ${time}`} · ${key}${hint}`;
-	};
-	const roomBefore = (end: string): number => columns - DECORATION_COLUMNS - visibleWidth(end);
-	const roomy = [ending(true, " to cancel"), ending(true, "")];
-	const end = roomy.find((one) => visibleWidth(wait.label) <= roomBefore(one)) ?? ending(false, "");
-	return truncateToWidth(wait.label, Math.max(1, roomBefore(end)), "…") + end;
+	const nowMs = Date.now();
+	const room = columns - DECORATION_COLUMNS;
+	const whole = countdown(wait, nowMs);
+	const left = untilMs > nowMs ? ` · ${timeLeft(untilMs - nowMs)}` : "";
+	const clock = left && showsClock ? localTime(untilMs, nowMs) : undefined;
+	const withClock = clock ? [`${cause}${left}, at ${clock} · ${key}`, `${cause} · ${clock} · ${key}`] : [];
+	const forms = [`${whole} · ${key} to cancel`, `${whole} · ${key}`, ...withClock];
+	const ending = `${left} · ${key}`;
+	return (
+		forms.find((form) => visibleWidth(form) <= room) ??
+		truncateToWidth(cause, Math.max(1, room - visibleWidth(ending)), "…") + ending
+	);
 }

@@ -1,8 +1,8 @@
 // What a failed attempt leaves in the conversation.
+
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ContextEvent, SessionBoundaryDraft, TurnEndEvent } from "@earendil-works/pi-coding-agent";
-import { type Message, NO_REPLY } from "../../core/message.ts";
-import { withRepliesBefore } from "../../features/repair/kinds/tool-calls.ts";
+import { type Message, NO_REPLY, withRepliesBefore } from "../../core/message.ts";
 import { NUDGE_MESSAGE } from "../../report/entries.ts";
 
 type Messages = ContextEvent["messages"];

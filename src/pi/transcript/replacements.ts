@@ -1,14 +1,11 @@
 // The messages that we put in place of a failed reply. pi acts on a message as it stands after `message_end`.
+
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { PiReading } from "../../core/failure/classify.ts";
 import { isContextOverflow, isRetryableAssistantError } from "../../sdk.ts";
+import { piReadingBy } from "../pi-reading.ts";
 
-/** pi's checks read no other field of an error. */
-export const piReading: PiReading = (errorMessage, provider) => {
-	const message = { stopReason: "error", errorMessage, provider } as AssistantMessage;
-	if (isContextOverflow(message)) return "overflow";
-	return isRetryableAssistantError(message) ? "retry" : "final";
-};
+export const piReading: PiReading = piReadingBy({ isContextOverflow, isRetryableAssistantError });
 
 /**
  * Keeps the run going. With "error" pi's loop would end and print a line for each attempt, and with "stop"
@@ -36,15 +33,17 @@ export function asError(message: AssistantMessage, errorMessage: string): Assist
 }
 
 /**
- * Joins the lines so that pi neither compacts nor retries. It decides both by words in the text, so one line holds the words
- * that stop it: "out of budget" and "rate limit". "Cancel" keeps it from suggesting a bug report. The next step stays last.
+ * Joins the lines so that pi neither compacts nor retries. It decides both by words in the text, so where it would, one
+ * more line holds the words that stop it. "Cancel" keeps it from suggesting a bug report. The next step stays last.
  */
-export function asFinal(lines: readonly string[], provider: string): string {
+export function asFinal(lines: readonly string[], provider: string, doesPiRetry: boolean): string {
 	const reading = piReading(lines.join("\n"), provider);
-	const scope = reading === "overflow" ? ", whether for size or for a rate limit" : "";
-	const notes =
-		reading === "final" ? [] : [`Further tries are cancelled: the request is out of budget for retries${scope}.`];
-	return lines.toSpliced(-1, 0, ...notes).join("\n");
+	if (reading === "final" || (reading === "retry" && !doesPiRetry)) return lines.join("\n");
+	const note =
+		reading === "overflow"
+			? 'The words "rate limit" and "out of budget" cancel pi\'s own compaction and retry.'
+			: 'The words "out of budget" cancel pi\'s own retry.';
+	return lines.toSpliced(-1, 0, note).join("\n");
 }
 
 /** pi does not take a text that says "rate limit" for an overflow. */

@@ -1,10 +1,10 @@
 // `-p` and subagent packages read only the last reply, so there it carries the truncated parts before it. Those stay
 // in the history, to which signed thinking may be bound, and the copy is taken off again for each request.
+
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { ContextEvent } from "@earendil-works/pi-coding-agent";
-import { CUT_OFF } from "../../core/failure/shortfall.ts";
+import { CUT_OFF, ENDED_OPEN } from "../../core/failure/shortfall.ts";
 import { callsOf, type Message, textOf } from "../../core/message.ts";
-import { FINISH_NUDGE } from "../../features/guards/open-ending.ts";
 import { NUDGE_MESSAGE } from "../../report/entries.ts";
 
 type Messages = ContextEvent["messages"];
@@ -19,7 +19,7 @@ export function partsIn(history: Messages): string {
 	const spoken = history.filter(({ role }) => role !== "system");
 	let carried = "";
 	for (let at = spoken.length - 1; asksToGoOn(spoken[at]) && spoken[at - 1]?.role === "assistant"; at -= 2) {
-		const gap = textOf(spoken[at] as Message) === FINISH_NUDGE ? "\n" : "";
+		const gap = textOf(spoken[at] as Message).startsWith(ENDED_OPEN) ? "\n" : "";
 		carried = textOf(spoken[at - 1] as AssistantMessage) + gap + carried;
 	}
 	return carried;
@@ -27,7 +27,7 @@ export function partsIn(history: Messages): string {
 
 function asksToGoOn(message: Messages[number] | undefined): boolean {
 	if (message?.role !== "custom" || message.customType !== NUDGE_MESSAGE) return false;
-	return textOf(message).startsWith(CUT_OFF) || textOf(message) === FINISH_NUDGE;
+	return textOf(message).startsWith(CUT_OFF) || textOf(message).startsWith(ENDED_OPEN);
 }
 
 /** The last part with the earlier ones in front, if there are any. */

@@ -1,12 +1,12 @@
 // Finds why a request is rejected, by probes alone. It reads none of the provider's words, and changes nothing.
-import { isSentReply, type Message, textOf, toolsOf } from "../../../core/message.ts";
+import { charsOf, isSentReply, type Message, textOf, toolsOf } from "../../../core/message.ts";
 import { SHORT_MESSAGE, said, withTools } from "../../../core/probe-messages.ts";
 import { IMAGE_COUNT, imagesIn } from "../kinds/images.ts";
 import { STALE_REASONING } from "../kinds/reasoning.ts";
 import { canSimplify, mayLeaveOut, simplifiedWithKin, TOOL_COUNT, TOOL_SCHEMA } from "../kinds/tools.ts";
 import type { Change, Request, Suspect } from "../repair.ts";
 import { suspectsIn } from "../repairs.ts";
-import { bindsThinking, charsOf, excerptOf } from "./excerpts.ts";
+import { bindsThinking, excerptOf } from "./excerpts.ts";
 import { fillerFor } from "./filler.ts";
 import { bluntly, enoughOf, leastChanges, likeliest } from "./search.ts";
 

@@ -16,12 +16,6 @@ import type { Request } from "../repair.ts";
 
 const NEUTRAL = "Noted.";
 
-/** An image costs about the same whatever its bytes, and is a suspect of its own. */
-export function charsOf(history: readonly Message[]): number {
-	return JSON.stringify(history, (key, value) => (key === "data" || key === "details" || key === "usage" ? "" : value))
-		.length;
-}
-
 /** Claude binds its thinking to all that came before it, so no excerpt can hold that. */
 export function bindsThinking({ api = "" }: Pick<Request, "api">): boolean {
 	return /^(?:anthropic|bedrock)/.test(api);

@@ -7,8 +7,8 @@ export interface Circumstances {
 	hasAnswered: boolean;
 	/** The request ends in tool results, and not in the user's words. */
 	endsInResults: boolean;
-	/** Its size, if the model has answered no larger one. */
-	largestTokens: number;
+	/** Its size, if the model has answered no larger one. It takes time to find. */
+	largestTokens(): number;
 }
 
 /** How far a diagnosis looks: for any cause, or only for an overflow in disguise. */
@@ -18,7 +18,7 @@ export type Depth = "whole" | "size";
 export function neededDiagnosis(failure: Failure, circumstances: Circumstances): Depth | undefined {
 	if (failure.waitMs !== undefined) return undefined;
 	if (mayHaveAnyCause(failure, circumstances)) return "whole";
-	return mayBeOverflow(failure) && circumstances.largestTokens >= SMALLEST_DISGUISED_TOKENS ? "size" : undefined;
+	return mayBeOverflow(failure) && circumstances.largestTokens() >= SMALLEST_DISGUISED_TOKENS ? "size" : undefined;
 }
 
 function mayHaveAnyCause(failure: Failure, { hasAnswered, endsInResults }: Circumstances): boolean {

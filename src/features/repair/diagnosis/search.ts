@@ -1,10 +1,10 @@
 // Searches by probes. An answer is proof, but a rejection may be chance.
-import type { Change, Suspect, Trial } from "../repair.ts";
+import type { Change, ProbeWith, Suspect } from "../repair.ts";
 
 export const bluntly = (suspects: readonly Suspect[]): Change[] => suspects.map(({ change }) => change);
 
 /** The first set of suspects without which a probe is answered. What a provider may demand is spared at first. */
-export async function enoughOf(all: readonly Suspect[], isAnswered: Trial): Promise<Suspect[] | undefined> {
+export async function enoughOf(all: readonly Suspect[], isAnswered: ProbeWith): Promise<Suspect[] | undefined> {
 	const removals = all.filter(({ adds }) => !adds);
 	const spared = removals.flatMap(
 		(suspect) => suspect.sparing?.flatMap((change) => (change ? { ...suspect, change } : [])) ?? suspect,
@@ -16,7 +16,7 @@ export async function enoughOf(all: readonly Suspect[], isAnswered: Trial): Prom
 }
 
 /** Of suspects whose removal is enough, the mildest changes that are. None means that the rejection was chance. */
-export async function leastChanges(suspects: readonly Suspect[], isAnswered: Trial): Promise<Change[]> {
+export async function leastChanges(suspects: readonly Suspect[], isAnswered: ProbeWith): Promise<Change[]> {
 	const found: Change[] = [];
 	for (let open = suspects; open.length > 0; ) {
 		// The shortest run of suspects whose removal is enough ends in a guilty one.

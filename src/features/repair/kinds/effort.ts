@@ -1,4 +1,6 @@
-import { type Change, type Effort, isPayload, type Payload, type Repair, type Trial, without } from "../repair.ts";
+import type { Payload } from "../../../core/payload.ts";
+import { isPayload } from "../../../core/payload.ts";
+import { type Change, type Effort, type ProbeWith, type Repair, without } from "../repair.ts";
 
 const LEVELS: readonly Effort[] = ["minimal", "low", "medium", "high", "xhigh", "max"];
 const MAX_LEVELS_TRIED = 3;
@@ -66,7 +68,7 @@ export const EFFORT: Repair<EffortEdit> = {
 			repair: "effort",
 			edit: to ? { from, to } : { from, field: soleFieldOf(payload) },
 		});
-		async function soften(isAnswered: Trial): Promise<Change | undefined> {
+		async function soften(isAnswered: ProbeWith): Promise<Change | undefined> {
 			for (const level of nearest(from).slice(0, MAX_LEVELS_TRIED))
 				if (await isAnswered([change(level)])) return change(level);
 			return undefined;

@@ -1,14 +1,7 @@
-import {
-	type Change,
-	type InputSize,
-	isPayload,
-	numbersIn,
-	type Payload,
-	type Rejection,
-	type Repair,
-	type Trial,
-	without,
-} from "../repair.ts";
+import type { Payload } from "../../../core/payload.ts";
+import { isPayload } from "../../../core/payload.ts";
+import type { InputSize } from "../../../core/window.ts";
+import { type Change, numbersIn, type ProbeWith, type Rejection, type Repair, without } from "../repair.ts";
 
 const SMALLEST_USEFUL_TOKENS = 1024;
 const USUAL_CAPS = [2048, 4096, 8192, 16_384, 32_000, 64_000, 128_000];
@@ -122,7 +115,7 @@ export const OUTPUT_CAP: Repair<CapEdit> = {
 		const bluntest = mayGo ? { isLeftOut: true } : { maxTokens: SMALLEST_USEFUL_TOKENS };
 		const change = { repair: "output-cap", edit: bluntest };
 		const { field, tokens } = cap;
-		async function soften(isAnswered: Trial): Promise<Change | undefined> {
+		async function soften(isAnswered: ProbeWith): Promise<Change | undefined> {
 			const caps = USUAL_CAPS.filter((usual) => usual < tokens);
 			let [answered, rejected] = [-1, caps.length];
 			while (rejected - answered > 1) {

@@ -1,5 +1,7 @@
+import type { Payload } from "../../../core/payload.ts";
+import { isPayload, objectsIn } from "../../../core/payload.ts";
 import type { Suspect } from "../repair.ts";
-import { isPayload, objectsIn, type Payload, type Rejection, type Repair, wireText, without } from "../repair.ts";
+import { type Rejection, type Repair, wireText, without } from "../repair.ts";
 import { EFFORT_FIELDS } from "./effort.ts";
 import { CAP_FIELDS } from "./output-cap.ts";
 

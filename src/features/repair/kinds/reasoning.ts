@@ -1,6 +1,8 @@
 import { fingerprint } from "../../../core/failure/redact.ts";
 import { type Block, blocksOf, isSentReply, type Message } from "../../../core/message.ts";
-import { namedPart, objectsIn, type Payload, type Repair, type Suspect, wireText } from "../repair.ts";
+import type { Payload } from "../../../core/payload.ts";
+import { objectsIn } from "../../../core/payload.ts";
+import { namedPart, type Repair, type Suspect, wireText } from "../repair.ts";
 
 const UNSIGNED_CALL = /missing (?:a |the )?thought signature|thought signature (?:is )?(?:missing|required)/;
 const BAD_SEAL = [

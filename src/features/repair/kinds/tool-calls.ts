@@ -1,4 +1,4 @@
-import { type Block, blocksOf, callsOf, fillerReply, isSentReply, type Message } from "../../../core/message.ts";
+import { type Block, blocksOf, callsOf, isSentReply, type Message, withRepliesBefore } from "../../../core/message.ts";
 import type { Repair } from "../repair.ts";
 
 const CALL = "(?:tool (?:call|use|result)|function (?:call|response)|call id|function\\.name)";
@@ -117,22 +117,6 @@ export const UNPAIRED_CALLS = historyRepair(
 	"put each tool result beside its call, and removed those without a partner",
 	(history) => withCalls(history, (call, isAnswered) => (isAnswered ? call : undefined)),
 );
-
-/** Puts a reply before each message that `needsOne`, unless the model had the last word. */
-export function withRepliesBefore(
-	history: readonly Message[],
-	needsOne: (message: Message, previous: Message) => boolean,
-): readonly Message[] {
-	let previous: Message | undefined;
-	return history.flatMap((message) => {
-		const isSent =
-			message.role === "assistant" ? isSentReply(message) && blocksOf(message).length > 0 : message.role !== "system";
-		if (!isSent) return [message];
-		const isMissing = previous && previous.role !== "assistant" && needsOne(message, previous);
-		previous = message;
-		return isMissing ? [fillerReply(message.timestamp), message] : [message];
-	});
-}
 
 export const ROLE_ORDER = historyRepair(
 	"role-order",

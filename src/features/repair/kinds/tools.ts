@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { callsOf, type Message, type Tool, textOf, toolsOf } from "../../../core/message.ts";
-import { isPayload, numbersIn, objectsIn, type Payload, type Rejection, type Repair } from "../repair.ts";
+import type { Payload } from "../../../core/payload.ts";
+import { isPayload, objectsIn } from "../../../core/payload.ts";
+import { numbersIn, type Rejection, type Repair } from "../repair.ts";
 
 type Fate = "mended" | "omitted";
 

@@ -1,8 +1,8 @@
-import type { Limit } from "../../size/limit.ts";
+import type { ContextWindow } from "../../../core/window.ts";
 import type { Repair } from "../repair.ts";
 
 /** It edits no request. While it is in force, room is made before one would be too large. */
-export const SMALLER_WINDOW: Repair<Limit> = {
+export const SMALLER_WINDOW: Repair<ContextWindow> = {
 	name: "window",
 	scope: "model",
 	loss: () => "content",

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
+import { portsWith } from "../../harness/ports.ts";
 import { DEFAULT_LIMITS, seededRandom } from "../../harness/simulation.ts";
-import { Attempts } from "../../src/core/attempts.ts";
 import { HEALTHY } from "../../src/core/health/state.ts";
 import { HealthStore } from "../../src/core/health/store.ts";
-import { FailureRate } from "../../src/core/policy/failure-rate.ts";
+import { Recovery, releaseAll } from "../../src/core/recovery.ts";
 import { keyOf, targetOf } from "../../src/core/target.ts";
 import { MemoryBackend } from "../../src/store/memory.ts";
 import { candidate, failure, MINUTE, target } from "./support.ts";
@@ -24,29 +24,27 @@ function machine(keys = ["a/1"], limits = {}) {
 			steps: [],
 			onSleep: () => {},
 			refuses: [],
+			permits: [],
+			told: [],
 			...fields,
 		};
-		const draws = [nextId()];
-		const attempts = new Attempts({
-			store,
-			failureRate: new FailureRate(),
-			pollMs: 200,
-			now: () => clock.nowMs,
-			// The first draw names the request, and the others leave out the jitter.
-			random: () => draws.pop() ?? 0.5,
-			limits: () => ({ ...DEFAULT_LIMITS, ...limits }),
-			choices: () => ({
+		const ports = portsWith(
+			{
+				// Only a lease's name is drawn at random, so that no delay has jitter.
+				clock: { now: () => clock.nowMs, random: () => 0.5 + nextId() / 1e6, pollMs: 200 },
+				store,
+				limits: () => ({ ...DEFAULT_LIMITS, ...limits }),
+			},
+			() => ({
 				active: self.active,
 				primary: keys[0],
 				mayReturn: self.mayReturn,
 				candidates: keys.map((key) => candidate(key)),
 			}),
-			hasAnswered: () => false,
-			credentialOf: async () => self.key,
-			identityOf: async () => self.identity,
-			refresh: async () => {},
-		});
-		const driver = {
+			{ hasAnswered: () => false, credentialOf: async () => self.key, identityOf: async () => self.identity },
+		);
+		const recovery = new Recovery(ports, self.remedies);
+		const controls = {
 			async move(step, isRequestAtFault) {
 				self.steps.push({ ...step, isRequestAtFault });
 				if (self.refuses.includes(step.model)) return false;
@@ -60,24 +58,36 @@ function machine(keys = ["a/1"], limits = {}) {
 				return true;
 			},
 		};
-		const sent = () => ({ target: self.active, sentAtMs: clock.nowMs, endedAtMs: clock.nowMs });
+		function ended() {
+			releaseAll(self.permits);
+			return { target: self.active, sentAtMs: clock.nowMs, endedAtMs: clock.nowMs };
+		}
 		return Object.assign(self, {
-			attempts,
+			recovery,
+			pace: ports.admissions[0],
 			/** Where the request goes, and after how long. */
 			async send(stage = "send") {
 				const fromMs = clock.nowMs;
-				const step = await attempts.advance(stage, driver);
+				const step = await recovery.advance(stage, controls);
+				self.permits = step?.permits ?? [];
 				return step?.action === "send" ? `${keyOf(self.active)} after ${clock.nowMs - fromMs}` : step;
 			},
-			fail: (name, traits, more) =>
-				attempts.recordFailure({ ...sent(), failure: failure(name, traits), mayCompact: false, ...more }),
-			reply: (more) => attempts.recordReply({ ...sent(), ...more }),
+			async fail(name, traits, more) {
+				const tell = (_incident, step, isDiagnosis) => self.told.push([step.reason, isDiagnosis]);
+				return (await recovery.onFailure({ ...ended(), failure: failure(name, traits), ...more }, tell, {})).step;
+			},
+			reply: (more) => recovery.onAnswer({ ...ended(), ...more }, {}),
 		});
 	}
 	return { clock, store, start, one: start(), other: start() };
 }
 
 const cancel = () => false;
+/** The headers of a reply that leave so many requests for the next 30 s. */
+const leaving = (requests) => ({
+	headers: { "x-ratelimit-remaining-requests": `${requests}`, "x-ratelimit-reset-requests": "30s" },
+	usage: { output: 1, totalTokens: 1 },
+});
 
 test("a healthy request goes at once, and leaves no trace", async () => {
 	const { one, store } = machine(["a/1", "b/1"]);
@@ -110,7 +120,7 @@ describe("a stated wait", () => {
 
 	test("ends when the user says so, and a good reply then clears it for all", async () => {
 		const { one, other } = await throttled();
-		await other.attempts.override({ kind: "now" });
+		other.recovery.sendNow();
 		expect(await other.send()).toBe("a/1 after 0");
 		await other.reply();
 		expect(await one.send("wait")).toBe("a/1 after 0");
@@ -123,19 +133,17 @@ describe("a stated wait", () => {
 		expect([step.model, step.reason, await other.send()]).toEqual(["b/1", "you chose it", "a/1 after 5000"]);
 	});
 
-	test.each([
-		[true, 5000],
-		[false, 0],
-	])("kept (%s) when pi's loop retries, holds for %i ms", async (keeps, waitMs) => {
+	test("holds the next request also where pi's loop does the retrying", async () => {
 		const { one, clock } = machine();
-		const failed = {
+		const times = { sentAtMs: clock.nowMs, endedAtMs: clock.nowMs };
+		await one.recovery.shareStatedWait({ target: one.active, failure: failure("quota"), ...times });
+		expect(one.recovery.request.hold.kind).toBe("none");
+		await one.recovery.shareStatedWait({
 			target: one.active,
 			failure: failure("rate_limit", { waitMs: 5000 }),
-			sentAtMs: clock.nowMs,
-			endedAtMs: clock.nowMs,
-		};
-		expect(await one.attempts.leaveToPi(failed, keeps)).toMatchObject({ action: "hand_over", to: "retry" });
-		expect(await one.send()).toBe(`a/1 after ${waitMs}`);
+			...times,
+		});
+		expect(await one.send()).toBe("a/1 after 5000");
 	});
 
 	test("is not begun if it ends after the deadline", async () => {
@@ -145,7 +153,7 @@ describe("a stated wait", () => {
 
 	test("is no longer for a clock that is set back", async () => {
 		const { one, clock } = machine();
-		await one.attempts.override({ kind: "wait", untilMs: clock.nowMs + 1000 });
+		one.recovery.waitUntil(clock.nowMs + 1000);
 		one.onSleep = cancel;
 		expect(await one.send()).toBeUndefined();
 		clock.nowMs -= HOUR;
@@ -230,12 +238,12 @@ describe("the route", () => {
 	test("follows the user: to the next model, and back to a fresh start", async () => {
 		const { one } = machine(["a/1", "a@two/1", "b/1"]);
 		await one.fail("rate_limit", { waitMs: 5000 });
-		expect([await one.attempts.leave(), await one.send()]).toEqual([true, "b/1 after 0"]);
+		expect([await one.recovery.leave(), await one.send()]).toEqual([true, "b/1 after 0"]);
 		expect(one.steps[0]).toMatchObject({ reason: "you left it", isRequestAtFault: true });
 		one.active = target("a/1");
-		await one.attempts.override({ kind: "afresh", target: one.active });
+		await one.recovery.startAfresh(one.active);
 		expect(await one.send()).toBe("a/1 after 0");
-		expect(await machine().one.attempts.leave()).toBe(false);
+		expect(await machine().one.recovery.leave()).toBe(false);
 	});
 
 	test.each([
@@ -257,21 +265,65 @@ describe("the route", () => {
 	});
 });
 
-describe("budgets", () => {
-	test("are not touched by a repair, which is sent at once", async () => {
-		const { one } = machine(["a/1", "b/1"]);
-		const options = [{ kind: "cure", loss: "none", name: "mend", description: "mended it" }];
-		await one.fail("invalid_request", {}, { options });
-		expect(await one.fail("invalid_request", {}, { options })).toMatchObject({
-			action: "retry",
-			retry: 1,
-			repair: "mend",
-			reason: "mended it",
-			nudge: false,
-		});
-		expect(await one.send()).toBe("a/1 after 0");
+describe("remedies", () => {
+	function proposing(applied, fields, result = () => ({ kind: "resend" })) {
+		const apply = async (incident) => {
+			applied.push(fields.name);
+			return result(incident);
+		};
+		return {
+			propose: (incident) =>
+				incident.isCauseKnown
+					? []
+					: [{ kind: "change", description: fields.name, ...fields, apply: () => apply(incident) }],
+		};
+	}
+
+	test.each([
+		[["content", "quality"], "quality"],
+		[["quality", "none"], "none"],
+		[["none", "content"], "none"],
+	])("that propose losses of %j compete, and only the one that loses least is applied", async (losses, chosen) => {
+		const applied = [];
+		const one = machine().start({ remedies: losses.map((loss) => proposing(applied, { name: loss, loss })) });
+		expect([(await one.fail("invalid_request")).repair, applied]).toEqual([chosen, [chosen]]);
 	});
 
+	test("lose to a healthy fallback if they cost anything, and nothing is applied", async () => {
+		const applied = [];
+		const one = machine(["a/1", "b/1"]).start({ remedies: [proposing(applied, { name: "dull", loss: "quality" })] });
+		expect([(await one.fail("invalid_request")).action, applied]).toEqual(["switch", []]);
+	});
+
+	test("use up no retry, and are sent after their own delay", async () => {
+		const one = machine(["a/1", "b/1"]).start({
+			remedies: [proposing([], { name: "fix", loss: "none", delayMs: 300 })],
+		});
+		await one.fail("invalid_request");
+		expect(await one.fail("invalid_request")).toMatchObject({ action: "retry", retry: 1, repair: "fix", nudge: false });
+		expect(await one.send()).toBe("a/1 after 300");
+	});
+
+	test("that only diagnose come after any change, and have the policy decide again", async () => {
+		const applied = [];
+		const found = (incident) => ({ kind: "reconsider", incident: { ...incident, isCauseKnown: true } });
+		const diagnosis = proposing(applied, { name: "look", kind: "diagnosis", loss: "none" }, found);
+		await machine()
+			.start({ remedies: [diagnosis, proposing(applied, { name: "cut", loss: "content" })] })
+			.fail("invalid_request");
+		const one = machine().start({ remedies: [diagnosis] });
+		await one.fail("invalid_request");
+		expect([applied, one.told]).toEqual([
+			["cut", "look"],
+			[
+				["look", true],
+				["a retry would fail the same way", false],
+			],
+		]);
+	});
+});
+
+describe("budgets", () => {
 	test.each([
 		[false, "retry"],
 		[true, "stop"],
@@ -305,6 +357,17 @@ describe("an outage", () => {
 		await one.fail("transient");
 		await other.reply();
 		expect(await one.send()).toBe("a/1 after 500");
+	});
+
+	test("ends with another's good reply for each request, and not only for a session's first", async () => {
+		const { one, other, clock } = machine();
+		for (const _outage of [1, 2]) {
+			await one.fail("transient");
+			await other.reply();
+			expect(await one.send()).toBe("a/1 after 0");
+			await one.reply();
+			clock.nowMs += MINUTE;
+		}
 	});
 
 	test("is probed less and less often, but not by a failure that was no probe", async () => {
@@ -352,27 +415,9 @@ describe("an outage", () => {
 		expect(await one.send()).toBe("a/1 after 2000");
 	});
 
-	test.each([
-		["comes back with each request is waited out at once", [5000, 5000, 5000], ["7 in 6450", "2 in 5465", "3 in 5472"]],
-		["is followed by a blip does not delay that", [5000, 1], ["7 in 6450", "1 in 500"]],
-		["is followed by a good reply is forgotten", [5000, 0, 600], ["7 in 6450", "0 in 0", "2 in 1000"]],
-		["was long is no guide to the next", [12_000, 600], ["9 in 13375", "2 in 1000"]],
-	])("that %s", async (_name, lengthsMs, expected) => {
-		const { one, clock } = machine();
-		const spells = [];
-		for (const lengthMs of lengthsMs) {
-			const fromMs = clock.nowMs;
-			let failures = 0;
-			for (; (await one.send()) && clock.nowMs - fromMs < lengthMs; failures++) await one.fail("transient");
-			await one.reply();
-			spells.push(`${failures} in ${Math.round(clock.nowMs - fromMs)}`);
-		}
-		expect(spells).toEqual(expected);
-	});
-
 	test("is forgotten when the request is closed", async () => {
 		const { one, store } = await down();
-		await one.attempts.close();
+		await one.recovery.abandon();
 		expect(await store.snapshot()).toEqual(HEALTHY);
 	});
 });
@@ -387,13 +432,15 @@ describe("a stated pace", () => {
 
 	test("keeps its distance as requests leave, unless the user hurries one", async () => {
 		const { one, other, clock } = machine(undefined, { pace: { a: { requestsPerMinute: 60 } } });
-		const distance = ({ attempts, active }) => attempts.lastWait(active);
+		await one.send();
+		await other.send();
+		const distance = ({ permits }) => permits[0]?.lastWait();
 		expect([await distance(one), await distance(other)]).toMatchObject([
 			undefined,
 			{ cause: "pace", untilMs: clock.nowMs + 1000 },
 		]);
-		await other.attempts.override({ kind: "now" });
-		expect(await distance(other)).toBeUndefined();
+		other.recovery.sendNow();
+		expect([await other.send(), await distance(other)]).toEqual(["a/1 after 0", undefined]);
 	});
 
 	test("leaves no pace to be learned", async () => {
@@ -418,7 +465,7 @@ describe("a learned limit", () => {
 		clock.nowMs += 1000;
 		await one.reply({ sentAtMs });
 		await one.send();
-		await other.attempts.close();
+		await other.recovery.abandon();
 		await other.send();
 		expect(other.steps).toEqual([]);
 	});
@@ -429,7 +476,7 @@ describe("a learned limit", () => {
 		clock.nowMs += 1000;
 		await one.send();
 		other.onSleep = ({ cause }) => cause === "concurrency" && one.reply();
-		await other.attempts.close();
+		await other.recovery.abandon();
 		expect([await other.send(), other.steps.length]).toEqual(["a/1 after 20", 1]);
 	});
 
@@ -443,7 +490,7 @@ describe("a learned limit", () => {
 	test("is forgotten, with its crowd, once the headers show room", async () => {
 		const { one, store } = machine();
 		await one.fail("rate_limit");
-		await one.reply({ affordableGapMs: 0 });
+		await one.reply(leaving(100));
 		expect(await store.snapshot()).toEqual(HEALTHY);
 	});
 });
@@ -452,22 +499,15 @@ test("a permit that is renewed stays taken", async () => {
 	const { one, other, clock } = machine(undefined, { pace: { a: { maxInFlight: 1 } } });
 	await one.send();
 	clock.nowMs += 3000;
-	one.attempts.renewPermit();
+	one.permits[0].renew();
 	expect(await other.send()).toBe("a/1 after 4000");
 });
 
 test("a pace that was guessed holds a new prompt for one backoff at most", async () => {
 	const { one, other } = machine();
 	await one.fail("rate_limit");
-	await one.reply({ affordableGapMs: 30_000 });
-	other.attempts.onPrompt();
+	await one.reply(leaving(0));
+	other.pace.onPrompt(other.recovery.request);
 	expect(await other.send()).toBe("a/1 after 2000");
 	expect(await one.send()).toBe("a/1 after 30000");
-});
-
-test("a plan's window is kept by account", async () => {
-	const { start, store, clock } = machine();
-	const planWindow = { usedPercent: 42, resetAtMs: 5 };
-	await start({ active: target("a@two/1") }).reply({ planWindow });
-	expect((await store.snapshot()).planWindows).toEqual({ "a@two/*": { ...planWindow, sinceMs: clock.nowMs } });
 });

@@ -1,0 +1,68 @@
+// Runs one diagnosis within its bounds.
+
+import type { Failure } from "../../../core/failure/failure.ts";
+import type { Incident } from "../../../core/incident.ts";
+import type { Message } from "../../../core/message.ts";
+import { charsOf } from "../../../core/message.ts";
+import type { Halt } from "../../../core/policy/proposal.ts";
+import type { StepAfterFailure } from "../../../core/step.ts";
+import type { Change } from "../repair.ts";
+import type { RepairSearch, Sent } from "../repair-search.ts";
+import { editedHistory } from "../repairs.ts";
+import type { Ask, Finding } from "./diagnose.ts";
+import { diagnose, diagnoseSize } from "./diagnose.ts";
+import type { Depth } from "./need.ts";
+import { isRejection } from "./need.ts";
+
+export const MAX_PROBES = 40;
+/** Of the rejected request: what the probes that are answered may add up to. */
+const MAX_BILLED_SHARE = 3;
+const BILLED_SLACK_CHARS = 2000;
+
+export interface DiagnosisPlan {
+	failure: Failure;
+	sent: Sent;
+	depth: Depth;
+	/** The changes that the rejected request carried, and that each probe carries too. */
+	carried: readonly Change[];
+	/** Gives the probe's failure, or nothing for an answer. */
+	probe(history: readonly Message[], changes: readonly Change[], number: number): Promise<Incident | Halt | undefined>;
+	retryOrSwitch(incident: Incident): Promise<StepAfterFailure>;
+}
+
+/** Unwinds the search, which knows only of answers and rejections. */
+class Halted extends Error {
+	readonly halt: Halt;
+
+	constructor(halt: Halt) {
+		super("The diagnosis was halted.");
+		this.halt = halt;
+	}
+}
+
+export async function runDiagnosis(plan: DiagnosisPlan, search: RepairSearch): Promise<Finding | Halt> {
+	const { sent, carried, failure } = plan;
+	const maxBilledChars = MAX_BILLED_SHARE * charsOf(sent.history) + BILLED_SLACK_CHARS;
+	const ask: Ask = async (history, changes = []) => {
+		const chars = charsOf(editedHistory(changes, history));
+		if (search.probes >= MAX_PROBES || search.billedChars + chars > maxBilledChars)
+			throw new Halted({ kind: "halt", why: `No cause was found in ${search.probes} probes.` });
+		const failed = await plan.probe(history, [...carried, ...changes], search.probes + 1);
+		if (failed && "kind" in failed) throw new Halted(failed);
+		if (failed && !isRejection(failed.failure, failure)) {
+			const step = await plan.retryOrSwitch(failed);
+			if (step.action !== "retry") throw new Halted({ kind: "halt", step });
+			return ask(history, changes);
+		}
+		search.probes++;
+		if (!failed) search.billedChars += chars;
+		return !failed;
+	};
+	try {
+		const request = { ...sent, history: editedHistory(carried, sent.history) };
+		return await (plan.depth === "size" ? diagnoseSize : diagnose)(request, ask);
+	} catch (error) {
+		if (error instanceof Halted) return error.halt;
+		throw error;
+	}
+}
