@@ -147,7 +147,7 @@ function openAiFrames(reply: Reply, id: string, usage: Usage): Frame[] {
 		choices: [
 			{ index: 0, delta: {}, finish_reason: stopReason(reply, ["stop", "length", "tool_calls", "content_filter"]) },
 		],
-		usage: { prompt_tokens: usage.input, completion_tokens: usage.output },
+		usage: { prompt_tokens: usage.input, completion_tokens: usage.output, cost: reply.reportedUsd },
 	};
 	return [
 		...deltas.filter(Boolean).map((delta): Frame => [undefined, { id, choices: [{ index: 0, delta }] }]),

@@ -15,6 +15,8 @@ export interface Reply {
 	/** The reply is held back until this resolves. */
 	after?: Promise<unknown>;
 	inputTokens?: number;
+	/** The cost that a gateway names in its usage. */
+	reportedUsd?: number;
 }
 
 export const DONE = "All done.";

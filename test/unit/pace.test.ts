@@ -119,7 +119,7 @@ describe("the queue", () => {
 		const ask = queue([limit("a", 0, 2)]);
 		const elsewhere = { key: "ab/1", stated: [limit("ab", 0, 1)] };
 		expect([ask("w", 0, elsewhere), ask("x", 0), ask("y", 0, { key: "A/2" }), ask("z", 1), ask("z", LEASE_MS)]).toEqual(
-			["go", "go", "go", "crowd 1, ask at 21", "go"],
+			["go", "go", "go", "concurrency 1, ask at 21", "go"],
 		);
 	});
 
@@ -143,9 +143,9 @@ describe("the queue", () => {
 	test("keeps the place of one that goes on asking, and lets those far back ask seldom", () => {
 		const ask = queue([limit("a", 0, 1)]);
 		const answers = ["v", "w", "x", "y"].map((id, nowMs) => ask(id, nowMs));
-		expect(answers.at(-1)).toBe("crowd 3, ask at 63");
+		expect(answers.at(-1)).toBe("concurrency 3, ask at 63");
 		ask("w", 3000);
-		expect([ask("z", 5000), ask("w", 5001)]).toEqual(["crowd 5000, ask at 5020", "go"]);
+		expect([ask("z", 5000), ask("w", 5001)]).toEqual(["concurrency 5000, ask at 5020", "go"]);
 	});
 
 	test("keeps a request that left late a whole gap from the next", () => {

@@ -20,6 +20,8 @@ const LONGEST_PACED_RESET_MS = 2 * 60_000;
 const AMPLE_REQUESTS = 10;
 const EPOCH_SECONDS_FROM = 1e9;
 const EPOCH_MS_FROM = 1e12;
+/** 0.57 × 100 comes to just under 57. */
+const ROUNDING_ERROR = 1e-9;
 
 /** The provider's own clock, so that a date it sends is right however wrong ours is. */
 export function serverNowMs(headers: Headers, nowMs: number): number {
@@ -91,6 +93,8 @@ export function affordableGapMs(
 export interface PlanWindow {
 	usedPercent: number;
 	resetAtMs: number;
+	/** Codex goes on answering once the window is used up, and takes credits that the user has bought. */
+	hasCredits?: true;
 }
 
 /** The fullest of a subscription's windows. */
@@ -100,10 +104,12 @@ export function fullestWindow(headers: Headers, nowMs: number): PlanWindow | und
 		const [, prefix, measure] = name.match(/^(.*)-(utilization|used-percent)$/) ?? [];
 		const reset = ["reset", "reset-at", "reset-after-seconds"].map((end) => headers[`${prefix}-${end}`]).find(Boolean);
 		const resetMs = msUntil(reset, serverNowMs(headers, nowMs));
-		const usedPercent = Math.round(Number(value) * (measure === "utilization" ? 100 : 1));
+		const usedPercent = Math.floor(Number(value) * (measure === "utilization" ? 100 : 1) + ROUNDING_ERROR);
 		return resetMs > 0 && Number.isFinite(usedPercent) ? [{ usedPercent, resetAtMs: nowMs + resetMs }] : [];
 	});
-	return windows.sort((a, b) => b.usedPercent - a.usedPercent)[0];
+	const [fullest] = windows.sort((a, b) => b.usedPercent - a.usedPercent);
+	const hasCredits = /^(?:true|1)$/i.test(headers["x-codex-credits-has-credits"] ?? "");
+	return fullest && hasCredits ? { ...fullest, hasCredits } : fullest;
 }
 
 /** When each subscription window that is used up resets. */

@@ -54,10 +54,20 @@ export class LedgerStore {
 		return this.refresh();
 	}
 
+	/** Before a request: it also proves that the file can be written. */
 	refresh(): Promise<void> {
+		return this.#queue(!this.#hasWritten);
+	}
+
+	/** For a command that only shows the sum. */
+	look(): Promise<void> {
+		return this.#queue(false);
+	}
+
+	#queue(mustWrite: boolean): Promise<void> {
 		this.#work = this.#work.then(async () => {
 			try {
-				await this.#sync();
+				await this.#sync(mustWrite);
 				this.problem = undefined;
 			} catch (error) {
 				const isDamaged = error instanceof SyntaxError || error instanceof TypeError;
@@ -67,10 +77,10 @@ export class LedgerStore {
 		return this.#work;
 	}
 
-	async #sync(): Promise<void> {
+	async #sync(mustWrite: boolean): Promise<void> {
 		const usd = this.#unwrittenUsd;
 		let own =
-			usd > 0 || !this.#hasWritten
+			usd > 0 || mustWrite
 				? await this.#rewrite((ledger, machine) => (usd > 0 ? withSpending(ledger, machine, usd, Date.now()) : ledger))
 				: this.#read();
 		this.#unwrittenUsd -= usd;

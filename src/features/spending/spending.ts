@@ -1,3 +1,4 @@
+import type { PlanWindow } from "../../core/failure/rate-headers.ts";
 import { fullestWindow } from "../../core/failure/rate-headers.ts";
 import type { HealthStore } from "../../core/health/store.ts";
 import { accountKeyOf, keyOf, nameOf, type Target, targetOf } from "../../core/target.ts";
@@ -9,10 +10,8 @@ import { publish } from "../../report/events.ts";
 import { dollars, isFree } from "../../report/phrases.ts";
 import { type Bill, isRouter } from "./bill.ts";
 import type { LedgerStore } from "./ledger-store.ts";
+import { hasPlan, isMarkedAsPlan, isPastPlan, METERED_PLAN } from "./plans.ts";
 
-/** pi calls these logins subscriptions. The first is billed per token, and the second beyond its allowance. */
-const BILLED_LOGIN = "anthropic";
-export const METERED_PLAN = "github-copilot";
 const WARNING_SHARE = 0.8;
 /** Sums of decimal fractions fall just short. */
 const ROUNDING_USD = 1e-9;
@@ -63,9 +62,8 @@ export class Spending {
 		listedUsd: number,
 		headers: Record<string, string>,
 	): Promise<void> {
-		const isBeyondPlan =
-			target.provider === METERED_PLAN && Number(fullestWindow(headers, Date.now())?.usedPercent) >= 100;
-		if (!(usd > 0) || (this.#isOnPlan(target) && !isBeyondPlan)) return;
+		const window = fullestWindow(headers, Date.now());
+		if (!(usd > 0) || isMarkedAsPlan(headers) || this.#isOnPlan(target, window)) return;
 		const charge = { usd, isEstimate, totalUsd: this.totalUsd + usd, model: nameOf(target), account: target.account };
 		const entry: SpendEntry = { version: 1, ...charge, unlistedUsd: usd - listedUsd };
 		this.#takeIn(entry);
@@ -75,8 +73,8 @@ export class Spending {
 		for (const budget of this.#budgets()) {
 			const crosses = (share: number): boolean =>
 				isReached(budget, share) && !isReached({ ...budget, spentUsd: budget.spentUsd - usd }, share);
-			const event = crosses(1) ? "spend_limit" : crosses(WARNING_SHARE) ? "spend_warning" : undefined;
-			if (event) this.#alerts.send(event, nameOf(target), describe(budget));
+			if (crosses(1)) this.#alerts.send("spend_limit", nameOf(target), describe(budget));
+			else if (crosses(WARNING_SHARE)) this.#alerts.send("spend_warning", nameOf(target), describe(budget));
 		}
 	}
 
@@ -86,6 +84,14 @@ export class Spending {
 		await this.#ledger.refresh();
 		if (this.#ledger.isServerAway)
 			this.#session.output.warnOnce("Without the store, the day's spending goes on from the last sum known.");
+	}
+
+	/** What all processes have spent in 24 hours, with or without a limit. `usd` is absent if that is not known. */
+	async lastDay(): Promise<{ usd?: number; line: string }> {
+		await this.#ledger.look();
+		const { problem, spentInDayUsd: usd } = this.#ledger;
+		if (problem) return { line: `The spending of the last 24 hours is not known, since ${problem}.` };
+		return { usd, line: `Fallbacks, other accounts and test requests have cost ${dollars(usd)} in the last 24 hours.` };
 	}
 
 	isFree(model: PiModel, target: Target): boolean {
@@ -111,7 +117,7 @@ export class Spending {
 		}, 0);
 		const estimate =
 			this.#estimatedUsd > 0 ? ` Of that, ${dollars(this.#estimatedUsd)} is an estimate, for want of usage.` : "";
-		return `This session has cost ${dollars(listedUsd + this.#unlistedUsd)}; fallbacks, further accounts and probes caused ${dollars(this.totalUsd)}.${estimate}`;
+		return `This session has cost ${dollars(listedUsd + this.#unlistedUsd)}; fallbacks, other accounts and test requests caused ${dollars(this.totalUsd)}.${estimate}`;
 	}
 
 	/** Why no more may be spent. */
@@ -158,16 +164,12 @@ export class Spending {
 		].filter(({ limitUsd }) => limitUsd !== Number.POSITIVE_INFINITY);
 	}
 
-	/** pi's catalog gives a plan's models the API's list price. */
-	#isOnPlan(target: Target): boolean {
-		const { provider, account } = target;
-		const { ctx, settings } = this.#session;
-		const isSpent = Number(this.#store.latest.planWindows[accountKeyOf(target)]?.usedPercent) >= 100;
-		if (provider === BILLED_LOGIN || (provider === METERED_PLAN && (isSpent || this.#charging.has(keyOf(target)))))
-			return false;
-		if (!ctx.modelRegistry.getProvider(provider)?.auth.oauth?.isSubscription) return false;
-		if (account !== undefined) return settings.accounts[provider]?.[account]?.login === true;
-		return ctx.modelRegistry.isUsingOAuth({ provider } as PiModel);
+	/** `window` is the plan's as a reply has just shown it. Without it, the last that is known counts. */
+	#isOnPlan(target: Target, window?: PlanWindow): boolean {
+		const stored = this.#store.latest.planWindows[accountKeyOf(target)];
+		const known = window ?? (stored && stored.resetAtMs > Date.now() ? stored : undefined);
+		const hasBilled = target.provider === METERED_PLAN && this.#charging.has(keyOf(target));
+		return !hasBilled && !isPastPlan(target, known) && hasPlan(this.#session, target);
 	}
 }
 

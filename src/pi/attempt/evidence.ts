@@ -56,30 +56,16 @@ export class Evidence {
 		if (!this.#isFetched) this.#response = { status, headers: asTexts(headers) };
 	}
 
-	/** On Codex's WebSocket, only these have the status, the error's code and the plan's windows. */
 	onRawEvent(data: unknown): void {
-		const {
-			type,
-			status,
-			status_code = status,
-			error,
-			headers,
-			response,
-			rate_limits,
-			system_fingerprint,
-			usage = response?.usage,
-		} = Object(data);
+		const { type, error, response, system_fingerprint, usage = response?.usage } = Object(data);
 		if (typeof usage?.cost === "number" && usage.cost >= 0 && !usage.is_byok) this.reportedUsd = usage.cost;
 		this.hasBegun ||= !error && !["error", "ping", "codex.rate_limits"].includes(type);
 		if (typeof system_fingerprint === "string") this.serverName = system_fingerprint;
-		if (type === "codex.rate_limits") this.#response = { status: 200, headers: windowHeaders(rate_limits) };
-		// Any event shows that pi has got past an earlier error.
-		else if (!this.#isFetched && this.#errorResponse) this.#response = undefined;
-		const cause: unknown = type === "error" ? error : type === "response.failed" ? response?.error : undefined;
+		const cause: unknown = type === "response.failed" ? response?.error : type === "error" && error;
 		this.#detail = cause ? JSON.stringify({ error: cause }) : "";
-		if (type === "error" && typeof status_code === "number") {
-			this.#response = { status: status_code, headers: asTexts(headers) };
-		}
+		// Any event shows that pi has got past an earlier error.
+		if (!this.#isFetched && this.#errorResponse) this.#response = undefined;
+		this.#response = responseInEvent(data) ?? this.#response;
 	}
 
 	get isRejected(): boolean {
@@ -98,11 +84,9 @@ export class Evidence {
 
 	report(reply: AssistantMessage): ErrorReport {
 		const text = this.errorText(reply);
-		const more = text.includes(this.#detail)
-			? ""
-			: this.#errorResponse && this.#isFetched
-				? besideError(this.#detail)
-				: this.#detail;
+		const isBody = this.#errorResponse !== undefined && this.#isFetched;
+		const detail = isBody ? besideError(this.#detail) : this.#detail;
+		const more = text.includes(this.#detail) ? "" : detail;
 		return {
 			...reply,
 			errorMessage: `${text} ${more}`.trim(),
@@ -118,6 +102,15 @@ export class Evidence {
 
 function asTexts(headers: object | undefined): HttpResponse["headers"] {
 	return Object.fromEntries(Object.entries(headers ?? {}).map(([name, value]) => [name, String(value)]));
+}
+
+/** Codex's WebSocket has no responses. Its events give the status of an error, and the plan's windows and credits. */
+function responseInEvent(data: unknown): HttpResponse | undefined {
+	const { type, status, status_code = status, headers, rate_limits, credits } = Object(data);
+	if (type === "codex.rate_limits") return { status: 200, headers: windowHeaders({ ...rate_limits, credits }) };
+	return type === "error" && typeof status_code === "number"
+		? { status: status_code, headers: asTexts(headers) }
+		: undefined;
 }
 
 /** The windows as Codex's headers would give them. */
