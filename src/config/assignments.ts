@@ -36,68 +36,98 @@ function limitsIn(value: unknown, keys: string[] = []): string[][] {
 
 /** The valid values in a file. Each bad one is reported and left out, and the rest still apply. */
 export function assignmentsIn(document: Document, source: Source, report: Report): Assignment[] {
-	const assignments: Assignment[] = [];
-	const complain = (fileKeys: string[], problem: string): void =>
-		report(`${source.path}: "${fileKeys.join(".")}" ${problem}`);
-
-	function visit(schema: SchemaNode, value: unknown, keys: string[], fileKeys: string[]): void {
-		if (schema.userOnly && source.scope !== "user") {
-			complain(fileKeys, "is ignored: it is read only from your own resilience.json, never from a project.");
-		} else if (schema.format === "money") {
-			const usd = amountUsd(value);
-			const given = JSON.stringify(value).slice(0, 80);
-			if (Number.isNaN(usd))
-				complain(fileKeys, `should be dollars, such as 5 or "$5", not ${given}. Nothing is spent meanwhile.`);
-			assignments.push({ keys, value: usd, source, fileKeys });
-		} else if (typeof value === "string" && isQuotedNumber(schema, value)) {
-			visit(schema, Number(value), keys, fileKeys);
-		} else if (schema.format === "duration" && typeof value === "string") {
-			const ms = durationMs(value);
-			if (ms === undefined)
-				complain(fileKeys, `should be ${expectation(schema)}, not ${JSON.stringify(value).slice(0, 80)}.`);
-			else assignments.push({ keys, value: ms, source, fileKeys });
-		} else if (schema.type === "object" && isDocument(value)) {
-			for (const [key, member] of Object.entries(value)) {
-				const memberSchema = childOf(schema, key);
-				if (memberSchema) visit(memberSchema, member, [...keys, key.trim()], [...fileKeys, key]);
-				else complain([...fileKeys, key], `is not a setting.${suggestion(key, schema)}`);
-			}
-		} else if (schema.items && Array.isArray(value)) {
-			const { items } = schema;
-			const valid = value.filter((item) => accepts(items, item, fileKeys, "has an entry that is skipped; it "));
-			const cleaned = items.format === "regex" ? valid : valid.map((name: string) => name.trim());
-			assignments.push({ keys, value: cleaned, source, fileKeys });
-		} else if (accepts(schema, value, fileKeys, "")) {
-			assignments.push({ keys, value, source, fileKeys });
-		}
-	}
-
-	function accepts(schema: SchemaNode, value: unknown, fileKeys: string[], lead: string): boolean {
-		const valid = schema.format === "regex" ? compiles(value) : Value.Check(schema, value);
-		// A misplaced value in these sections may be a credential.
-		const isSecret = childOf(SETTINGS_SCHEMA, fileKeys[0] ?? "")?.userOnly;
-		const given = isSecret ? "" : `, not ${JSON.stringify(value).slice(0, 80)}`;
-		if (!valid) complain(fileKeys, `${lead}should be ${expectation(schema)}${given}.`);
-		return valid;
-	}
-
-	if (source.format === "resilience") visit(SETTINGS_SCHEMA, document, [], []);
+	const reader = new ValueReader(source, report);
+	if (source.format === "resilience") reader.visit(SETTINGS_SCHEMA, document, { keys: [], fileKeys: [] });
 	for (const [fileKey, keys] of Object.entries(source.format === "resilience" ? {} : LEGACY_KEYS[source.format])) {
 		const schema = keys.reduce<SchemaNode | undefined>(
 			(parent, key) => parent && childOf(parent, key),
 			SETTINGS_SCHEMA,
 		);
-		if (schema && fileKey in document) visit(schema, document[fileKey], keys, [fileKey]);
+		if (schema && fileKey in document) reader.visit(schema, document[fileKey], { keys, fileKeys: [fileKey] });
 	}
+	const { assignments } = reader;
 	const isRead = (path: string[]): boolean => assignments.some(({ fileKeys }) => fileKeys.join(".") === path.join("."));
 	for (const path of limitsIn(document).filter((one) => !isRead(one))) {
-		complain(
+		reader.complain(
 			path,
 			'reads like a limit, and is not "fallback.maxSpendUsd" or "fallback.maxSpendUsdPerDay" of resilience.json. Nothing is spent meanwhile.',
 		);
 		assignments.push(...unreadableLimits(source, path.join()));
 	}
 	return assignments;
+}
+
+type Place = Pick<Assignment, "keys" | "fileKeys">;
+
+const shown = (value: unknown): string => JSON.stringify(value).slice(0, 80);
+
+/** Walks one file's values beside the schema. */
+class ValueReader {
+	readonly assignments: Assignment[] = [];
+	readonly #source: Source;
+	readonly #report: Report;
+
+	constructor(source: Source, report: Report) {
+		this.#source = source;
+		this.#report = report;
+	}
+
+	complain(fileKeys: string[], problem: string): void {
+		this.#report(`${this.#source.path}: "${fileKeys.join(".")}" ${problem}`);
+	}
+
+	visit(schema: SchemaNode, value: unknown, place: Place): void {
+		if (schema.userOnly && this.#source.scope !== "user")
+			this.complain(place.fileKeys, "is ignored: it is read only from your own resilience.json, never from a project.");
+		else if (schema.format === "money") this.#visitMoney(value, place);
+		else if (typeof value === "string" && isQuotedNumber(schema, value)) this.visit(schema, Number(value), place);
+		else if (schema.format === "duration" && typeof value === "string") this.#visitDuration(schema, value, place);
+		else if (schema.type === "object" && isDocument(value)) this.#visitSection(schema, value, place);
+		else if (schema.items && Array.isArray(value)) this.#visitList(schema.items, value, place);
+		else if (this.#accepts(schema, value, place, "")) this.#assign(value, place);
+	}
+
+	#visitMoney(value: unknown, place: Place): void {
+		const usd = amountUsd(value);
+		if (Number.isNaN(usd))
+			this.complain(
+				place.fileKeys,
+				`should be dollars, such as 5 or "$5", not ${shown(value)}. Nothing is spent meanwhile.`,
+			);
+		this.#assign(usd, place);
+	}
+
+	#visitDuration(schema: SchemaNode, text: string, place: Place): void {
+		const ms = durationMs(text);
+		if (ms === undefined) this.complain(place.fileKeys, `should be ${expectation(schema)}, not ${shown(text)}.`);
+		else this.#assign(ms, place);
+	}
+
+	#visitSection(schema: SchemaNode, section: Document, { keys, fileKeys }: Place): void {
+		for (const [key, member] of Object.entries(section)) {
+			const memberSchema = childOf(schema, key);
+			if (memberSchema) this.visit(memberSchema, member, { keys: [...keys, key.trim()], fileKeys: [...fileKeys, key] });
+			else this.complain([...fileKeys, key], `is not a setting.${suggestion(key, schema)}`);
+		}
+	}
+
+	#visitList(items: SchemaNode, list: unknown[], place: Place): void {
+		const valid = list.filter((item) => this.#accepts(items, item, place, "has an entry that is skipped; it "));
+		this.#assign(items.format === "regex" ? valid : valid.map((name) => String(name).trim()), place);
+	}
+
+	#accepts(schema: SchemaNode, value: unknown, { fileKeys }: Place, lead: string): boolean {
+		const isValid = schema.format === "regex" ? compiles(value) : Value.Check(schema, value);
+		// A misplaced value in these sections may be a credential.
+		const isSecret = childOf(SETTINGS_SCHEMA, fileKeys[0] ?? "")?.userOnly;
+		if (!isValid)
+			this.complain(fileKeys, `${lead}should be ${expectation(schema)}${isSecret ? "" : `, not ${shown(value)}`}.`);
+		return isValid;
+	}
+
+	#assign(value: unknown, place: Place): void {
+		this.assignments.push({ ...place, value, source: this.#source });
+	}
 }
 
 function isQuotedNumber({ type }: SchemaNode, text: string): boolean {
@@ -121,6 +151,7 @@ function expectation(schema: SchemaNode): string {
 	if (schema.enum) return schema.enum.map((choice) => `"${choice}"`).join(" or ");
 	if (schema.format === "duration") return 'milliseconds as a whole number, 0 or more, or a duration such as "6h"';
 	if (schema.format === "regex") return "a regular expression that compiles";
+	if (schema.maximum !== undefined) return `a number from ${schema.minimum} to ${schema.maximum}`;
 	const byType: Record<string, string> = {
 		boolean: "true or false",
 		integer: `a whole number, ${schema.minimum} or more`,

@@ -1,6 +1,8 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Assignment } from "./assignments.ts";
 import { durationMs } from "./duration.ts";
-import { type Layers, layersOf, mergeLayers } from "./layers.ts";
+import type { ReadSource } from "./layers.ts";
+import { type Layers, layersOf, mergeLayers, readSource } from "./layers.ts";
 import { amountUsd } from "./money.ts";
 import { destinationOf, saveValue } from "./save.ts";
 import { DEFAULT_SETTINGS, type Settings } from "./settings.ts";
@@ -37,6 +39,9 @@ export class Config {
 	#flags: Flags;
 	#layers: Layers = { settings: DEFAULT_SETTINGS, sources: [], assignments: [], problems: [] };
 
+	/** What the latest `load` found. */
+	#loaded: { found: Source[]; projectTrust: Trust; values: Map<string, Assignment[]> } | undefined;
+
 	constructor(options: ConfigOptions) {
 		this.#options = options;
 		this.#flags = options.flags;
@@ -70,12 +75,16 @@ export class Config {
 		const { origin, trust, lastGood } = this.#options;
 		const places = Array.isArray(origin) ? undefined : origin;
 		const found = places ? findSources(places) : [];
+		const values = new Map<string, Assignment[]>();
+		const read: ReadSource = (source, report) => {
+			values.set(source.path, readSource(source, lastGood, report));
+			return values.get(source.path) ?? [];
+		};
 		const projectTrust = found.some(({ scope }) => scope === "project") ? trust() : "untrusted";
-		this.#layers = Array.isArray(origin) ? layersOf(origin) : mergeLayers(found, projectTrust, lastGood);
+		this.#putInForce(Array.isArray(origin) ? layersOf(origin) : mergeLayers(found, projectTrust, read));
+		this.#loaded = { found, projectTrust, values };
 		const { keepTrying, maxSpend } = this.#flags;
-		const keepTryingMs = keepTrying === undefined ? undefined : durationMs(keepTrying);
-		this.settings = withFlags(this.#layers.settings, this.#flags, keepTryingMs, places?.storeUrl);
-		const isBadFlag = keepTrying !== undefined && keepTryingMs === undefined;
+		const isBadFlag = keepTrying !== undefined && durationMs(keepTrying) === undefined;
 		const named = places && retryConfigFile(places);
 		const isMissing = named && !found.some(({ scope }) => scope === "environment");
 		return [
@@ -88,6 +97,34 @@ export class Config {
 				: []),
 			...(isMissing ? [`PI_RETRY_CONFIG names ${named.path}, which does not exist.`] : []),
 		];
+	}
+
+	/**
+	 * For a run that is asleep. It reads only the user's own file, since the run itself may have written the project's.
+	 * A file that is missing, empty or has any fault changes nothing: an editor may be in the middle of saving it.
+	 */
+	rereadUserFile(): void {
+		const { origin } = this.#options;
+		if (Array.isArray(origin) || !this.#loaded) return;
+		const { found, projectTrust, values } = this.#loaded;
+		const own = userFile(origin);
+		const problems: string[] = [];
+		const latest = readSource(own, new Map(), (problem) => problems.push(problem));
+		if (problems.length > 0 || latest.length === 0 || isDeepStrictEqual(latest, values.get(own.path))) return;
+		values.set(own.path, latest);
+		const others = found.filter(({ path }) => path !== own.path);
+		const sources = [
+			...others.filter(({ scope }) => scope === "user"),
+			own,
+			...others.filter(({ scope }) => scope !== "user"),
+		];
+		this.#putInForce(mergeLayers(sources, projectTrust, ({ path }) => values.get(path) ?? []));
+	}
+
+	#putInForce(layers: Layers): void {
+		const { origin } = this.#options;
+		this.#layers = layers;
+		this.settings = withFlags(layers.settings, this.#flags, Array.isArray(origin) ? undefined : origin.storeUrl);
 	}
 
 	/** Saves one setting, puts it in force, and returns the file's path. Throws if that fails. */
@@ -114,10 +151,10 @@ export class Config {
 
 function withFlags(
 	settings: Settings,
-	{ fallback, maxSpend, disabled, debug }: Flags,
-	keepTryingMs?: number,
-	storeUrl?: string,
+	{ fallback, keepTrying, maxSpend, disabled, debug }: Flags,
+	storeUrl: string | undefined,
 ): Settings {
+	const keepTryingMs = keepTrying === undefined ? undefined : durationMs(keepTrying);
 	return {
 		...settings,
 		enabled: settings.enabled && !disabled,

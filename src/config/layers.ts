@@ -13,8 +13,10 @@ export interface Layers {
 	problems: string[];
 }
 
-/** `lastGood` is kept by the caller: the values of each file when it last parsed. */
-export function mergeLayers(found: Source[], trust: Trust, lastGood: Map<string, Assignment[]>): Layers {
+/** Gives a file's values, and reports what is wrong with it. */
+export type ReadSource = (source: Source, report: (problem: string) => void) => Assignment[];
+
+export function mergeLayers(found: Source[], trust: Trust, read: ReadSource): Layers {
 	const problems: string[] = [];
 	const report = (problem: string): void => void problems.push(problem);
 	const allowed = found.filter(({ scope }) => scope !== "project" || trust !== "untrusted");
@@ -28,7 +30,7 @@ export function mergeLayers(found: Source[], trust: Trust, lastGood: Map<string,
 	const settings = structuredClone(DEFAULT_SETTINGS);
 	const assignments: Assignment[] = [];
 	const refused: string[] = [];
-	for (const assignment of sources.flatMap((source) => withNotifySpread(read(source, lastGood, report)))) {
+	for (const assignment of sources.flatMap((source) => withNotifySpread(read(source, report)))) {
 		const { keys, source, fileKeys, value } = assignment;
 		if (source.scope === "project" && trust === "assumed" && !isHarmless(assignment, settings)) {
 			refused.push(`"${fileKeys.join(".")}" in ${source.path}`);
@@ -63,7 +65,12 @@ export function layersOf(assignments: Assignment[]): Layers {
 	return { settings, sources: [], assignments, problems: [] };
 }
 
-function read(source: Source, lastGood: Map<string, Assignment[]>, report: (problem: string) => void): Assignment[] {
+/** `lastGood` is kept by the caller: the values of each file when it last parsed. */
+export function readSource(
+	source: Source,
+	lastGood: Map<string, Assignment[]>,
+	report: (problem: string) => void,
+): Assignment[] {
 	let text: string | undefined;
 	// The value may be a credential, so only a number is shown.
 	const onConflict = (keys: string[], kept: unknown): void =>

@@ -10,6 +10,7 @@ export interface SchemaNode {
 	pattern?: string;
 	minLength?: number;
 	minimum?: number;
+	maximum?: number;
 	exclusiveMinimum?: number;
 	properties?: Record<string, SchemaNode>;
 	additionalProperties?: SchemaNode | false;
@@ -69,7 +70,7 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 	exitCodes: flag("Makes `-p` exit with 75 when a later try may work, 77 for credentials, and 1 otherwise."),
 	retry: section(retry, {
 		enabled: flag("Off gives errors pi's own retry and nothing more. Empty replies and fallback are still handled."),
-		notify: flag("Shows progress lines and the line for a finished burst."),
+		notify: flag("Shows progress lines and the line that follows a recovery."),
 		driver: { enum: ["extension", "pi"], description: "Whose loop retries errors." },
 		append: text("The word that makes pi's own loop retry an error."),
 		patterns: {
@@ -98,7 +99,7 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 			"Different fallbacks to try without a good reply between them. Unset, the whole chain is tried.",
 		),
 		patienceMs: duration("How long to wait out rate limits before switching. Once set, it covers a quota's reset too."),
-		maxSpendUsd: money("The most that one session may spend on fallbacks, further accounts and probes."),
+		maxSpendUsd: money("The most that one session may spend on fallbacks, other accounts and test requests."),
 		maxSpendUsdPerDay: money("The same for the last 24 hours, over all processes that share the folder or the store."),
 		returnToPrimary: flag("Goes back to the primary, or an earlier fallback, when its cooldown ends."),
 		onRefusal: flag("Takes a prompt that a model or its filter refuses to the chain."),
@@ -107,8 +108,14 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 	}),
 	quota: section(quota, {
 		maxWaitMs: duration(
-			"The longest wait for a quota to reset when no fallback is usable. Unset, one reset within five minutes is waited for.",
+			"The longest wait for a quota to reset when no fallback is usable. Unset, one reset is waited for: within six hours in the TUI, and within five minutes elsewhere.",
 		),
+		reservePercent: {
+			type: "number",
+			minimum: 0,
+			maximum: 100,
+			description: "Moves to the next account or model when less than this share of a plan's window is left; 0 is off.",
+		},
 	}),
 	stall: section(stall, {
 		timeoutMs: duration("How long a model may make no progress; 0 is no limit."),
@@ -122,7 +129,7 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 		}),
 		"Request limits shared by all pi processes, keyed `provider` or `provider/id`.",
 	),
-	repair: section(repair, { enabled: flag("Finds why a provider rejects a request, and mends it.") }),
+	repair: section(repair, { enabled: flag("Finds why a provider rejects a request, and repairs it.") }),
 	guards: section(guards, {
 		limitNotice: flag("Checks whether a reply that reads like a limit notice is one."),
 		standIn: flag("Takes a gateway's stand-in for empty content for an empty reply."),
@@ -140,9 +147,9 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 					apiKey: text("A key, `$VARIABLE` or `!command`, as in pi's models.json."),
 					login: flag("Adds an entry for this account to pi's /login."),
 				}),
-				"The provider's further accounts, by name, in the order in which they are tried.",
+				"The provider's other accounts, by name, in the order in which they are tried.",
 			),
-			"Further accounts, by provider.",
+			"Accounts beside pi's own, by provider.",
 		),
 	),
 	alert: userOnly(
@@ -151,7 +158,7 @@ export const SETTINGS_SCHEMA: SchemaNode = section<Settings & { $schema?: string
 	store: userOnly(
 		section(store, {
 			url: text(
-				"A `valkey://`, `valkeys://`, `redis://` or `rediss://` server that holds cooldowns, pace, permits and spending.",
+				"A `valkey://`, `valkeys://`, `redis://` or `rediss://` server that holds cooldowns, rate limits and spending.",
 			),
 		}),
 	),

@@ -35,7 +35,7 @@ export interface Settings {
 		byModel: Record<string, string[]>;
 		agents: Record<string, string[]>;
 	};
-	quota: { maxWaitMs: number };
+	quota: { maxWaitMs: number; reservePercent: number };
 	stall: { timeoutMs: number; firstTokenMs: number; toolTimeoutMs: number };
 	pace: PaceSettings;
 	repair: { enabled: boolean };
@@ -87,7 +87,7 @@ export const DEFAULT_SETTINGS: Settings = {
 		byModel: {},
 		agents: {},
 	},
-	quota: { maxWaitMs: 0 },
+	quota: { maxWaitMs: 0, reservePercent: 0 },
 	stall: { timeoutMs: 900_000, firstTokenMs: 0, toolTimeoutMs: 0 },
 	pace: {},
 	repair: { enabled: true },

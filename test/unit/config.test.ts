@@ -4,6 +4,7 @@ import {
 	lstatSync,
 	mkdirSync,
 	readFileSync,
+	rmSync,
 	statSync,
 	symlinkSync,
 	writeFileSync,
@@ -271,6 +272,37 @@ describe("a slip", () => {
 		"the limit in %s allows no spending",
 		(text) => {
 			expect(loaded(text).fallback.maxSpendUsd).toBeNaN();
+		},
+	);
+});
+
+describe("a sleeping run's second look at the settings", () => {
+	const PROJECT = "project/.pi/resilience.json";
+	function asleep() {
+		const files = { [USER]: '{"fallback":{"maxSpendUsd":1}}', [PROJECT]: '{"fallback":{"patienceMs":5}}' };
+		const { config, path } = home(files);
+		config.load();
+		return { config, path };
+	}
+
+	test("takes the user's file, and keeps the project's as it was", () => {
+		const { config, path } = asleep();
+		writeFileSync(path(PROJECT), '{"fallback":{"maxSpendUsd":99}}');
+		config.adopt({ fallback: ["by/flag"] });
+		writeFileSync(path(PROJECT), '{"fallback":{"maxSpendUsd":999}}');
+		writeFileSync(path(USER), '{"fallback":{"patienceMs":8,"chain":["a/2"]}}');
+		config.rereadUserFile();
+		expect(config.settings.fallback).toMatchObject({ maxSpendUsd: 99, patienceMs: 8, chain: ["by/flag"] });
+	});
+
+	test.each([undefined, "", "{}", '{"fallback":', '{"fallback":{"maxSpendUsd":"lots"}}'])(
+		"ignores a file of %j",
+		(text) => {
+			const { config, path } = asleep();
+			if (text === undefined) rmSync(path(USER));
+			else writeFileSync(path(USER), text);
+			config.rereadUserFile();
+			expect(config.settings.fallback).toMatchObject({ maxSpendUsd: 1, patienceMs: 5 });
 		},
 	);
 });
