@@ -11,12 +11,13 @@ import type { Sdk } from "./sdk.ts";
 
 export type { Settings, SettingsInput } from "./config/settings.ts";
 export type { ResilienceOptions } from "./options.ts";
-export type { DecisionEvent, RouteEvent, SettledEvent, SpendEvent } from "./report/events.ts";
+export type { DecisionEvent, ProblemEvent, RouteEvent, SettledEvent, SpendEvent } from "./report/events.ts";
 
 type Extension = typeof import("./extension.ts");
 
-export default function resilience(pi: ExtensionAPI): void {
-	loadExtension().register(pi, import.meta.url);
+/** `entry` tells two copies in one pi apart. Only the package's own entry file passes it. */
+export default function resilience(pi: ExtensionAPI, entry: string = import.meta.url): void {
+	loadExtension().register(pi, entry);
 }
 
 /** For a host's program. The sessions of one factory share its settings and state. Throws if the options are bad. */

@@ -7,6 +7,8 @@ import writeFileAtomic from "write-file-atomic";
 /** The least that proper-lockfile allows. A lock is held for about a millisecond. */
 const STALE_LOCK_MS = 2000;
 const LOCK_PATIENCE_MS = 4000;
+const MAX_DENIAL_RETRIES = 5;
+const DENIAL_RETRY_MS = 20;
 
 /**
  * Replaces a file atomically, beside other processes. `rewrite` runs under the lock and returns the new text, or
@@ -26,16 +28,18 @@ export function rewriteLocked(
 export async function underLock<Result>(path: string, work: () => Result): Promise<Result> {
 	mkdirSync(dirname(path), { recursive: true });
 	const deadlineMs = performance.now() + LOCK_PATIENCE_MS;
-	for (;;) {
+	const tryWork = (): { result: Result } | undefined => {
 		const release = tryLock(path);
-		if (release) {
-			// All synchronous, so that a busy event loop never lengthens the hold.
-			try {
-				return work();
-			} finally {
-				release();
-			}
+		// All synchronous, so that a busy event loop never lengthens the hold.
+		try {
+			return release && { result: work() };
+		} finally {
+			release?.();
 		}
+	};
+	for (;;) {
+		const done = await despitePassingDenial(tryWork);
+		if (done) return done.result;
 		if (performance.now() > deadlineMs) throw new Error(`${path}.lock is held by another process`);
 		await sleep(1 + Math.random() * 10);
 	}
@@ -55,5 +59,18 @@ function tryLock(path: string): (() => void) | undefined {
 	} catch (error) {
 		if ((error as NodeJS.ErrnoException).code === "ELOCKED") return undefined;
 		throw error;
+	}
+}
+
+/** Windows refuses to make a folder that is still being deleted, and to replace a file that another process is reading. */
+export async function despitePassingDenial<Result>(work: () => Result): Promise<Result> {
+	for (let retries = 0; ; retries++) {
+		try {
+			return work();
+		} catch (error) {
+			const isPassing = process.platform === "win32" && (error as NodeJS.ErrnoException).code === "EPERM";
+			if (!isPassing || retries === MAX_DENIAL_RETRIES) throw error;
+			await sleep(DENIAL_RETRY_MS * (retries + 1));
+		}
 	}
 }

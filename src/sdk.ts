@@ -34,6 +34,7 @@ export const {
 	estimateTokens,
 	getAgentDir,
 	getLatestCompactionEntry,
+	getPackageDir,
 	hasTrustRequiringProjectResources,
 	keyText,
 	ModelRuntime,

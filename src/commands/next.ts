@@ -7,10 +7,10 @@ import { policyInput } from "../core/policy-input.ts";
 import { RequestState } from "../core/request-state.ts";
 import type { Target } from "../core/target.ts";
 import { nameOf } from "../core/target.ts";
+import { JobsFeature } from "../features/jobs/feature.ts";
 import type { Services } from "../pi/services.ts";
 import { workLeft } from "../pi/transcript/resume.ts";
 import { chooseFallback, modelsToOffer } from "../ui/choose-fallback.ts";
-import { resume } from "./resume.ts";
 
 const LEFT_BY_USER: Failure = { class: "stalled", trait: "slow", rule: "left-by-user", reason: "you left the model" };
 const NO_OTHER = "There is no other model to go to. Add one with /fallback add, or choose one with /model.";
@@ -51,5 +51,5 @@ async function resumeElsewhere(services: Services, ctx: ExtensionCommandContext)
 	if (!workLeft(ctx)) return "The run has finished meanwhile.";
 	const target = await otherTarget(services);
 	if (!target || !(await services.selection.switchTo(target, { reason: "you left it" }, true))) return NO_OTHER;
-	return resume(services, ctx, false);
+	return services.features.find(JobsFeature).resume(ctx, false);
 }

@@ -1,27 +1,33 @@
 import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { fullName, mainChain } from "../core/chain.ts";
-import { exitWithFailure } from "../pi/exit-status.ts";
+import { failJob } from "../pi/exit-status.ts";
 import type { FaultGuard } from "../pi/fault-guard.ts";
 import type { Session } from "../pi/session.ts";
+import { plain } from "../report/output.ts";
 import { FALLBACK_ACTIONS } from "./fallback.ts";
 import { RETRY_ACTIONS } from "./retry.ts";
 import { emptyReplyCap } from "./settings.ts";
+import { isOnlyPrompt, printed } from "./stdout.ts";
 import { type Action, SUBCOMMANDS, takesArgument } from "./subcommands.ts";
 
 const MAX_COMPLETIONS = 50;
+/** Their stdout is the model's answer, so their own words go to stderr. */
+const RESUMES = ["now", "wait", "next"];
 
 /** `overrides` take the place of subcommands, by name. */
 export function registerCommands(pi: ExtensionAPI, guard: FaultGuard, overrides: Record<string, Action> = {}): void {
-	async function run(ctx: ExtensionCommandContext, argument: string, action: Action): Promise<void> {
+	async function run(ctx: ExtensionCommandContext, argument: string, action: Action, isAside = false): Promise<void> {
 		const services = guard.services(ctx);
 		services.session.lookAgain();
 		try {
 			const notice = await action(services, argument, ctx);
-			if (notice) services.session.output.notice(notice);
+			const isAnswer = notice && !isAside && isOnlyPrompt(services.session);
+			const unprinted = isAnswer ? await printed(services.session, plain(notice)) : notice;
+			if (unprinted) services.session.output.notice(unprinted);
 		} catch (error) {
 			services.session.output.notice((error as Error).message, "error");
-			exitWithFailure(services.session);
+			failJob(services.session);
 		}
 	}
 
@@ -50,7 +56,12 @@ export function registerCommands(pi: ExtensionAPI, guard: FaultGuard, overrides:
 				const [, word = "", argument = ""] = text.trim().match(/^(\S*)\s*(.*)$/s) ?? [];
 				const name = word.toLowerCase();
 				const isKnown = Object.hasOwn(actions, name) && (takesArgument(name) || !argument);
-				return run(ctx, argument, (isKnown && (overrides[name] ?? actions[name])) || (() => usage));
+				const showUsage = (): string => {
+					if (name === "help") return usage;
+					throw new Error(`/${command} has no subcommand ${JSON.stringify(text.trim().slice(0, 80))}.\n${usage}`);
+				};
+				const action = (isKnown && (overrides[name] ?? actions[name])) || showUsage;
+				return run(ctx, argument, action, RESUMES.includes(name));
 			},
 		});
 	}

@@ -1,13 +1,13 @@
 import { gatherEvidence } from "../core/failure/evidence.ts";
 import { excerptOf } from "../core/failure/redact.ts";
 import { Recovery } from "../core/recovery.ts";
+import { JobsFeature } from "../features/jobs/feature.ts";
 import { RepairFeature } from "../features/repair/feature.ts";
 import { repairsFor } from "../features/repair/repairs.ts";
 import { planHandOver } from "../pi/recovery/hand-over.ts";
 import type { Services } from "../pi/services.ts";
 import { describeStep, duration, plural } from "../report/phrases.ts";
 import { report } from "./report.ts";
-import { resume } from "./resume.ts";
 import { offNote, reload, switchRetry } from "./settings.ts";
 import { statsTable } from "./stats.ts";
 import { status } from "./status.ts";
@@ -20,9 +20,12 @@ export const RETRY_ACTIONS: Actions<"retry"> = {
 	off: (services) => switchRetry(services, false),
 	reload,
 	test,
-	now: (services, _argument, ctx) => (services.waiter.skip() ? undefined : resume(services, ctx, false)),
+	now: (services, _argument, ctx) =>
+		services.waiter.skip() ? undefined : services.features.find(JobsFeature).resume(ctx, false),
 	wait: (services, _argument, ctx) =>
-		services.waiter.status ? `Already waiting: ${services.waiter.status}` : resume(services, ctx, true),
+		services.waiter.status
+			? `Already waiting: ${services.waiter.status}`
+			: services.features.find(JobsFeature).resume(ctx, true),
 	retest,
 	stats: ({ session }) => statsTable(session.ctx.sessionManager.getEntries()),
 	report,
@@ -38,7 +41,7 @@ async function retest({ session, features, ports }: Services): Promise<string> {
 }
 
 async function test(services: Services, errorMessage: string): Promise<string> {
-	if (!errorMessage) return "Usage: /retry test <the text of an error>";
+	if (!errorMessage) throw new Error("Usage: /retry test <the text of an error>");
 	const { session, reader, turn } = services;
 	const { target, ports } = turn.dispatcher;
 	const nowMs = Date.now();

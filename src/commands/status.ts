@@ -1,5 +1,6 @@
-// `/retry`: what is in force.
+// `/retry`: the state first, then the spending, and then the settings in force.
 
+import { labelOf } from "../core/policy/candidates.ts";
 import type { Limits } from "../core/policy/limits.ts";
 import { targetOf } from "../core/target.ts";
 import { RepairFeature } from "../features/repair/feature.ts";
@@ -7,19 +8,44 @@ import { isExpired, type ProvenRepair } from "../features/repair/proven-repair.t
 import { describe } from "../features/repair/repairs.ts";
 import { SpendingFeature } from "../features/spending/feature.ts";
 import type { Services } from "../pi/services.ts";
-import { duration, timeLeft } from "../report/phrases.ts";
+import { workLeft } from "../pi/transcript/resume.ts";
+import { describeHealth, duration, timeLeft } from "../report/phrases.ts";
 import { filesInForce, offNote } from "./settings.ts";
 
 export async function status(services: Services): Promise<string> {
-	await Promise.all([services.features.find(SpendingFeature).spending.refresh(), services.ports.store.snapshot()]);
-	const { session, ports, waiter, server } = services;
+	const { spending } = services.features.find(SpendingFeature);
+	const [day] = await Promise.all([spending.lastDay(), services.ports.store.snapshot()]);
+	const money = [spending.costLine, ...spending.lines, ...(day.usd === 0 ? [] : [day.line])];
+	const paragraphs = [
+		[...offNote(services), ...(await stateLines(services)), ...repairsInForce(services)],
+		money,
+		settingLines(services),
+	];
+	return paragraphs.map((lines) => lines.join("\n")).join("\n\n");
+}
+
+/** What is happening now, which is what somebody who types the command in a wait wants to know. */
+async function stateLines({ session, waiter, selection, turn }: Services): Promise<string[]> {
+	const { ctx, modelName } = session;
+	const candidates = modelName ? await turn.dispatcher.candidates() : [];
+	const cooling = candidates.filter(({ cooldown }) => cooldown);
+	const hasStopped = ctx.isIdle() && workLeft(ctx) !== undefined;
+	const calm = hasStopped ? "The last run did not finish. /retry now resumes it." : "Nothing is waiting.";
+	return [
+		waiter.status ? `Waiting: ${waiter.status}` : calm,
+		...(selection.isOnFallback ? [`The fallback ${modelName} is in use, in place of ${selection.primary}.`] : []),
+		...cooling.map((candidate) => `${labelOf(candidate.target)} is ${describeHealth(candidate, Date.now())}.`),
+	];
+}
+
+function settingLines(services: Services): string[] {
+	const { session, ports, server } = services;
 	const { settings, output, driver } = session;
 	const limits = ports.limits();
 	const { timeoutMs, firstTokenMs } = session.watch();
 	const { toolTimeoutMs } = settings.stall;
 	const state = { extension: "on", pi: "on, through pi's own loop", off: "off; errors get pi's own retry" }[driver];
-	const lines = [
-		...offNote(services),
+	return [
 		`Retry is ${settings.enabled ? state : "off"}.`,
 		session.hostSettings().retry?.enabled === false &&
 			"pi's own retry.enabled is off, so errors are not retried on the same model.",
@@ -29,14 +55,9 @@ export async function status(services: Services): Promise<string> {
 		toolTimeoutMs > 0 && `A shell command is ended after ${duration(toolTimeoutMs)}.`,
 		`Patterns: ${settings.retry.patterns.map((pattern) => `/${pattern}/`).join(", ") || "none"}`,
 		server && `Store: ${server.host}`,
-		services.features.find(SpendingFeature).spending.costLine,
-		...services.features.find(SpendingFeature).spending.lines,
-		...repairsInForce(services),
 		filesInForce(services),
 		settings.debug && `Debug log: ${output.logDestination}`,
-		waiter.status && `Waiting: ${waiter.status}`,
-	];
-	return lines.filter(Boolean).join("\n");
+	].flatMap((line) => line || []);
 }
 
 function repairsInForce({ features, session }: Services): string[] {

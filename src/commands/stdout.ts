@@ -1,8 +1,14 @@
 import { writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Session } from "../pi/session.ts";
+import { parseArgs } from "../sdk.ts";
 
 const STDOUT = 1;
+
+/** With other prompts on the command line, stdout is for the model's answer. */
+export function isOnlyPrompt({ isUnattendedJob }: Session): boolean {
+	return isUnattendedJob && parseArgs(process.argv.slice(2)).messages.length === 1;
+}
 
 /** Prints a command's result where stdout is ours to use, and else gives it back to be shown as a notice. */
 export async function printed({ ctx, home }: Session, text: string, isJson = false): Promise<string | undefined> {

@@ -11,7 +11,7 @@ export type Action = (
 /** What each subcommand does. */
 export const SUBCOMMANDS = {
 	retry: {
-		status: "Show the settings in force and any wait",
+		status: "Show what is happening, and the settings in force",
 		on: "Turn retries on, and save that",
 		off: "Leave errors to pi's own retry, and save that",
 		reload: "Read every settings file again",
@@ -27,7 +27,7 @@ export const SUBCOMMANDS = {
 		list: "Show the chain, and the available models that match a filter",
 		add: "Add models to the chain, by name or glob",
 		remove: "Take models off the chain, by name or glob",
-		account: "Add a further login: <provider> <name>",
+		account: "Add another login: <provider> <name>",
 		check: "Test the settings, each model, the store and the alert",
 		next: "Leave a slow or waiting model now",
 		on: "Turn fallback on for this session",

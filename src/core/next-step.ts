@@ -1,5 +1,6 @@
 // What comes before an attempt, in order: the switch or delay that the last failure called for, a better target, the
 // limit on spending, and the circuit breaker.
+
 import { type Circuit, circuitOf, hasRecovered, mustWaitOut, type Waiting } from "./circuit-breaker.ts";
 import type { Health } from "./health/state.ts";
 import {
@@ -7,6 +8,7 @@ import {
 	type Candidate,
 	firstHealthy,
 	isActive,
+	labelOf,
 	type PolicyInput,
 	switchTo,
 } from "./policy/candidates.ts";
@@ -107,7 +109,8 @@ async function betterTarget(
 function whyLeave(current: Candidate | undefined, { candidates, primary }: PolicyInput): string | undefined {
 	const hasChain = candidates.some(({ target }) => nameOf(target) !== primary);
 	if (!current) return hasChain ? "it left the chain" : "no fallback is in use now";
-	return current.unusable ?? (current.cooldown && "it is cooling down");
+	if (current.unusable || current.cooldown) return current.unusable ?? "it is cooling down";
+	return current.pull === "away" ? `${labelOf(current.target)} ${current.drawback}` : undefined;
 }
 
 /** The wait that the provider has stated, to this process or to another. */

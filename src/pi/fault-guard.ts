@@ -1,4 +1,9 @@
-import type { ExtensionAPI, ExtensionContext, ExtensionEvent } from "@earendil-works/pi-coding-agent";
+import type {
+	ExtensionAPI,
+	ExtensionContext,
+	ExtensionEvent,
+	SessionShutdownEvent,
+} from "@earendil-works/pi-coding-agent";
 import { oneLine, toStderr } from "../report/output.ts";
 import { registerSessionResourceCleanup } from "../sdk.ts";
 import type { EventOf, Safety } from "./safety.ts";
@@ -17,7 +22,7 @@ export class FaultGuard implements Safety {
 	constructor(pi: ExtensionAPI, open: OpenServices) {
 		this.#pi = pi;
 		this.#open = open;
-		pi.on("session_shutdown", () => this.#close());
+		pi.on("session_shutdown", ({ reason }) => this.#close(reason));
 	}
 
 	/** The services, if they are open already. */
@@ -69,9 +74,9 @@ export class FaultGuard implements Safety {
 		else this.#services.session.note(text);
 	}
 
-	async #close(): Promise<void> {
+	async #close(reason?: SessionShutdownEvent["reason"]): Promise<void> {
 		this.#stopWatching?.();
-		await this.#services?.close();
+		await this.#services?.close(reason);
 		this.#services = undefined;
 	}
 }

@@ -2,7 +2,7 @@
 // subscribes to pi's events for itself, with `services.on`.
 
 import type { AssistantMessage, SimpleStreamOptions } from "@earendil-works/pi-ai";
-import type { SessionBoundaryDraft } from "@earendil-works/pi-coding-agent";
+import type { SessionBoundaryDraft, SessionShutdownEvent } from "@earendil-works/pi-coding-agent";
 import type { Failure } from "../core/failure/failure.ts";
 import type { Message } from "../core/message.ts";
 import type { Candidate } from "../core/policy/candidates.ts";
@@ -89,7 +89,8 @@ export interface Feature {
 	/** For a prompt of the user's, and not for a resume. */
 	onPrompt?(request: RequestState): void | Promise<void>;
 	onSettled?(isAborted: boolean): void;
-	close?(): void;
+	/** `reason` is pi's, and is absent where a host has disposed of the session. */
+	close?(reason: SessionShutdownEvent["reason"] | undefined): void;
 }
 
 /** The features of one session, in the order in which they are listed. */

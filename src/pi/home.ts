@@ -1,9 +1,11 @@
 // Whose session this is. Nothing else asks pi for the process's agent folder, since a host's sessions have their own.
 
-import { basename, dirname, resolve } from "node:path";
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, join, resolve, sep } from "node:path";
 import type { Assignment } from "../config/assignments.ts";
 import { Slots } from "../core/slots.ts";
-import { CONFIG_DIR_NAME, getAgentDir } from "../sdk.ts";
+import { processWide } from "../process-wide.ts";
+import { CONFIG_DIR_NAME, getAgentDir, getPackageDir } from "../sdk.ts";
 import { MemoryBackend } from "../store/memory.ts";
 
 /** What the sessions of one folder or one factory share. It outlives `/reload`, and refers to no session. */
@@ -19,6 +21,8 @@ export class Memory extends Slots {
 	readonly renewedKeys = new Map<string, string>();
 	/** The providers whose requests reach our wrapper through another extension's. */
 	readonly layered = new Set<string>();
+	/** By folder: whether pi had to ask for trust when the first session opened there. */
+	readonly askedProjects = new Map<string, boolean>();
 	/** In place of the file, where there is no folder. */
 	readonly health = new MemoryBackend();
 	hasLoggedLoad = false;
@@ -33,7 +37,17 @@ export interface Home {
 	isOwn: boolean;
 	/** The process is pi itself, and so its command line and exit status are about the session. */
 	isPi: boolean;
+	/** True for the first session whose folder is unknown while the process's own folder has settings. */
+	isFileIgnored: boolean;
 	memory: Memory;
+}
+
+/** What a session shows of where it belongs. */
+export interface Signs {
+	sessionDir: string;
+	isSubagent: boolean;
+	/** pi's `main()` has made it, from pi's own entry point or from a wrapper's. */
+	isFromMain: boolean;
 }
 
 /** What a host has said of its sessions. */
@@ -52,23 +66,38 @@ export class Homes {
 	});
 	/** Of the factory's own folder, or else the process's. */
 	readonly #lasting = new Memory();
+	#hasSeenMain = false;
+	#hasIgnoredFile = false;
 
 	constructor(given?: Given) {
 		this.#given = given;
 	}
 
-	of(sessionDir: string, isSubagent: boolean): Home {
+	of(signs: Signs): Home {
 		const given = this.#given;
-		// pi's children inherit the variable, but not the title.
-		const isUnderPi = process.env.PI_CODING_AGENT === "true";
-		const isPi = !given && isUnderPi && `.${process.title.replace(/-rpc$/, "")}` === CONFIG_DIR_NAME;
+		const isPi = !given && isPiProcess();
 		const processDir = resolve(getAgentDir());
-		const shown = isPi || (!given && isUnderPi && isSubagent) ? processDir : folderShownBy(sessionDir);
+		const shown = isPi || this.#usesProcessDir(signs) ? processDir : folderShownBy(signs.sessionDir);
 		const agentDir = given?.agentDir === undefined ? shown : (given.agentDir ?? undefined);
 		const isOwn = !given && agentDir === processDir;
-		const isLasting = isOwn || given?.agentDir !== undefined || (given && agentDir === undefined);
-		const memory = isLasting ? this.#lasting : agentDir ? this.#memoryOf(agentDir) : new Memory();
-		return { agentDir, settings: given?.settings, isOwn, isPi, memory };
+		const isUnknown = agentDir === undefined && given?.agentDir === undefined && !given?.settings;
+		const isFileIgnored = isUnknown && !this.#hasIgnoredFile && existsSync(join(processDir, "resilience.json"));
+		this.#hasIgnoredFile ||= isFileIgnored;
+		const memory = this.#memoryFor(agentDir, isOwn);
+		return { agentDir, settings: given?.settings, isOwn, isPi, isFileIgnored, memory };
+	}
+
+	/** A tenant may write a subagent's tag into its own prompt, so that counts only in a process that pi runs. */
+	#usesProcessDir({ isFromMain, isSubagent }: Signs): boolean {
+		this.#hasSeenMain ||= isFromMain;
+		const isRunByPi = this.#hasSeenMain || process.env.PI_SUBAGENT_CHILD === "1";
+		return isFromMain || (!this.#given && isSubagent && isRunByPi);
+	}
+
+	#memoryFor(agentDir: string | undefined, isOwn: boolean): Memory {
+		if (isOwn || this.#given?.agentDir !== undefined) return this.#lasting;
+		if (agentDir) return this.#memoryOf(agentDir);
+		return this.#given ? this.#lasting : new Memory();
 	}
 
 	#memoryOf(folder: string): Memory {
@@ -87,8 +116,16 @@ function folderShownBy(sessionDir: string): string | undefined {
 	return isDefault ? resolve(sessionDir, "..", "..") : undefined;
 }
 
-const KEY = Symbol.for("pi-resilience.homes.2");
+/** pi's children inherit the variable, so it takes a second sign. Any extension may change the title. */
+function isPiProcess(): boolean {
+	if (process.env.PI_CODING_AGENT !== "true") return false;
+	const [, script = ""] = process.argv;
+	const hasPiTitle = `.${process.title.replace(/-rpc$/, "")}` === CONFIG_DIR_NAME;
+	const piFolder = getPackageDir && realpathSync(getPackageDir());
+	if (hasPiTitle || !piFolder) return hasPiTitle;
+	const isPiBinary = dirname(process.execPath) === piFolder;
+	return isPiBinary || (existsSync(script) && realpathSync(script).startsWith(join(piFolder, "dist") + sep));
+}
 
-/** Those of the default export. A bundle is evaluated anew on each `/reload`. */
-export const DEFAULT_HOMES: Homes = Reflect.get(globalThis, KEY) ?? new Homes();
-Reflect.set(globalThis, KEY, DEFAULT_HOMES);
+/** Those of the default export. */
+export const DEFAULT_HOMES: Homes = processWide("homes.3", () => new Homes());

@@ -6,11 +6,12 @@ import { claimSummaries } from "./recovery/summary.ts";
 const SUBAGENT_TOOLS = ["Agent", "SubagentWorkflow", "subagent"];
 
 export function registerHooks(guard: FaultGuard): void {
-	guard.on("session_start", (_event, { session, models }) => {
-		if (session.subagentName !== undefined) return;
-		for (const problem of models.misnamed()) session.output.warnOnce(problem);
+	guard.on("session_start", (_event, { models }) => models.warnOfMisnamed());
+	guard.on("before_agent_start", (_event, { models, turn }) => {
+		// A host that binds no extensions sends no `session_start`.
+		models.warnOfMisnamed();
+		return turn.onPrompt();
 	});
-	guard.on("before_agent_start", (_event, { turn }) => turn.onPrompt());
 	guard.on("turn_start", (_event, { turn }) => turn.onTurnStart());
 	// Unlike `context`, this event costs nothing on a long conversation, and leaves its system messages in place.
 	guard.on("context_with_system", ({ messages }, { turn }) => turn.beforeRequest(messages));

@@ -1,5 +1,6 @@
 // Puts a session's parts together. Hooks, features and commands work through the result.
 
+import type { SessionShutdownEvent } from "@earendil-works/pi-coding-agent";
 import { HealthStore } from "../core/health/store.ts";
 import { FailureRate } from "../core/policy/failure-rate.ts";
 import { Alerts } from "../report/alerts.ts";
@@ -31,7 +32,7 @@ export interface Services extends SessionParts {
 	turn: Turn;
 	/** Subscribes to an event of pi's until the session ends, or the returned function is called. */
 	on: Safety["on"];
-	close(): Promise<void>;
+	close(reason?: SessionShutdownEvent["reason"]): Promise<void>;
 }
 
 export type FeatureClass = new (services: Services) => Feature;
@@ -63,9 +64,9 @@ export function createServices(
 			unsubscribes.push(unsubscribe);
 			return unsubscribe;
 		},
-		async close() {
+		async close(reason) {
 			for (const unsubscribe of unsubscribes) unsubscribe();
-			for (const feature of parts.features.all) feature.close?.();
+			for (const feature of parts.features.all) feature.close?.(reason);
 			turn.standDown();
 			parts.waiter.shutDown();
 			await turn.dispatcher.recovery.abandon();

@@ -7,18 +7,22 @@ import type { Trust } from "../config/sources.ts";
 import { fullName } from "../core/chain.ts";
 import type { Limits } from "../core/policy/limits.ts";
 import { latestOfRun, type NoteEntry } from "../report/entries.ts";
-import { Output } from "../report/output.ts";
+import { publish } from "../report/events.ts";
+import { Output, toStderr } from "../report/output.ts";
 import { SettingsManager } from "../sdk.ts";
 import type { Access } from "./accounts/keys.ts";
 import type { Watch } from "./attempt/attempt.ts";
 import { readFlags } from "./flags.ts";
 import type { Home, Homes } from "./home.ts";
-import { trustOf } from "./trust.ts";
+import { trustOf, wasAskedToTrust } from "./trust.ts";
 
 export type HostSettings = ReturnType<ExtensionAPI["getSettings"]>;
 
 /** Both subagent packages put this on a line of its own. A child that inherits its parent's prompt has two. */
 const SUBAGENT_TAG = /^<active_agent name="([^"\n]+)"\s?\/>$/gm;
+
+/** pi's exported `main()` loads this built-in extension, and the SDK does not. */
+const LOADED_ONLY_BY_MAIN = "builtin:llama.cpp";
 
 /** One pi session, with its settings and its output. Subagents share the process, and each has its own. */
 export class Session {
@@ -31,6 +35,7 @@ export class Session {
 	readonly output: Output;
 	readonly subagentName: string | undefined;
 	openDialogs = 0;
+	readonly #wasAskedToTrust: boolean;
 	#hostSettings: HostSettings | undefined;
 
 	constructor(pi: ExtensionAPI, ctx: ExtensionContext, homes: Homes) {
@@ -38,7 +43,12 @@ export class Session {
 		this.ctx = ctx;
 		this.id = ctx.sessionManager.getSessionId();
 		this.subagentName = [...ctx.getSystemPrompt().matchAll(SUBAGENT_TAG)].at(-1)?.[1];
-		this.home = homes.of(ctx.sessionManager.getSessionDir(), this.subagentName !== undefined);
+		this.home = homes.of({
+			sessionDir: ctx.sessionManager.getSessionDir(),
+			isSubagent: this.subagentName !== undefined,
+			isFromMain: pi.getCommands().some(({ sourceInfo }) => sourceInfo?.path === LOADED_ONLY_BY_MAIN),
+		});
+		this.#wasAskedToTrust = wasAskedToTrust(ctx.cwd, this.home);
 		const { agentDir, settings, isOwn, memory } = this.home;
 		const { PI_RETRY_CONFIG: retryConfig, PI_RESILIENCE_STORE: storeUrl } = isOwn
 			? process.env
@@ -46,7 +56,10 @@ export class Session {
 		this.access = { registry: ctx.modelRegistry, memory, authPath: agentDir && join(agentDir, "auth.json") };
 		// A subagent may share its parent's terminal, where a line on stderr would tear the screen.
 		const mayUseStderr = isOwn && this.subagentName === undefined && ctx.mode !== "tui";
-		this.output = new Output(ctx, this.statePath("debug.log"), mayUseStderr, (problem) => isOwn || this.note(problem));
+		this.output = new Output(ctx, this.statePath("debug.log"), mayUseStderr, (message) => {
+			publish(this, "problem", { message });
+			if (!isOwn) this.note(message);
+		});
 		this.config = new Config({
 			origin: settings ?? (agentDir ? { agentDir, cwd: ctx.cwd, retryConfig, storeUrl } : []),
 			flags: readFlags(pi, latestOfRun(ctx.sessionManager.getEntries(), "flags") ?? [], isOwn),
@@ -64,6 +77,7 @@ export class Session {
 		if (!this.settings.enabled) return;
 		for (const problem of problems) this.output.warnOnce(problem);
 		this.#warnOfOverlap();
+		if (this.home.isFileIgnored) this.#warnOfIgnoredFile();
 	}
 
 	/** The path of a file of our own, if we may have any. */
@@ -84,6 +98,11 @@ export class Session {
 	/** Whether it is the session that pi's command line started, and no subagent's or host's. */
 	get isJob(): boolean {
 		return this.home.isPi && this.subagentName === undefined;
+	}
+
+	/** Whether it is the job of a `pi -p` or a `pi --mode json`. */
+	get isUnattendedJob(): boolean {
+		return this.isJob && !this.ctx.hasUI;
 	}
 
 	get fallbackEnabled(): boolean {
@@ -143,7 +162,10 @@ export class Session {
 	}
 
 	trust(): Trust {
-		return trustOf(this.ctx, this.home, this.subagentName !== undefined);
+		return trustOf(this.ctx, this.home, {
+			isSubagent: this.subagentName !== undefined,
+			wasAsked: this.#wasAskedToTrust,
+		});
 	}
 
 	debug(line: () => string): void {
@@ -169,6 +191,14 @@ export class Session {
 		const user = files.getGlobalSettings();
 		const project = this.ctx.isProjectTrusted() ? files.getProjectSettings() : {};
 		return { ...user, ...project, retry: { ...user.retry, ...project.retry } };
+	}
+
+	/** Whoever wrote the file expects its limits to hold, and may read neither the transcript nor a notice. */
+	#warnOfIgnoredFile(): void {
+		const problem =
+			"resilience.json is ignored, since pi does not say which agent folder this session uses. Load the extension with createResilienceExtension({ agentDir }), or with agentDir: null to use no folder.";
+		this.output.warnOnce(problem);
+		if (!this.ctx.hasUI) toStderr(`pi-resilience: ${problem}\n`);
 	}
 
 	/** pi numbers the commands of one name: `/retry:1`, `/retry:2`. */

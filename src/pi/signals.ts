@@ -1,6 +1,6 @@
-const KEY = Symbol.for("pi-resilience.signals.1");
-const signals: { watched: Set<string>; first?: string } = Reflect.get(globalThis, KEY) ?? { watched: new Set() };
-Reflect.set(globalThis, KEY, signals);
+import { processWide } from "../process-wide.ts";
+
+const signals = processWide("signals.1", (): { watched: Set<string>; first?: string } => ({ watched: new Set() }));
 
 /**
  * pi answers these signals with the same abort as Esc, so only the signal tells them apart. We listen once and ahead

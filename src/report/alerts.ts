@@ -61,7 +61,16 @@ export class Alerts {
 	#run(event: AlertEvent, model: string, message: string): Promise<string | undefined> {
 		const { ctx, settings } = this.#host;
 		const child = spawn(settings.alert.command, { shell: true, cwd: ctx.cwd, stdio: ["pipe", "ignore", "ignore"] });
-		const alert = { version: 1, event, model, message, cwd: ctx.cwd, session: ctx.sessionManager.getSessionFile() };
+		const alert = {
+			version: 1,
+			event,
+			time: new Date().toISOString(),
+			model,
+			message,
+			cwd: ctx.cwd,
+			session: ctx.sessionManager.getSessionFile(),
+			name: ctx.sessionManager.getSessionName(),
+		};
 		// A command need not read its input.
 		child.stdin.on("error", () => {}).end(`${JSON.stringify(alert)}\n`);
 		child.unref();

@@ -1,6 +1,6 @@
 // What we store in the transcript. Every later release must open these; see docs/formats.md.
 
-import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { ThinkingLevel } from "../core/chain.ts";
 import type { FailureClass } from "../core/failure/failure.ts";
 import type { StoredRepair } from "../core/health/state.ts";
@@ -74,14 +74,31 @@ export interface NoteEntry {
 
 export type RunOutcome = "finished" | "unfinished" | "gave_up" | "cancelled";
 
+/** An argument whose value is not stored. A resume's command takes it from this environment variable. */
+export interface Withheld {
+	variable: string;
+	/** `--flag=`, where the flag and its value were one word. */
+	prefix?: string;
+}
+
+export type StoredArgument = string | Withheld;
+
+/** A prompt or another extension's command, from the command line of a `pi -p`. A command's arguments are not stored. */
+export type JobStep = { prompt: string } | { command: string; hadArguments?: true };
+
 /** What a run's messages do not show. */
 export interface RunEntry {
 	version: 1;
 	/** Our own command-line arguments, from here on. */
 	flags?: string[];
-	/** pi's own arguments that a resume must repeat, without any key. */
-	command?: string[];
-	/** The job's prompts that follow the next one. An empty list marks them done. */
+	/** The other arguments that a resume must repeat. */
+	command?: StoredArgument[];
+	/** The job's steps. An empty list says that the job is done. */
+	steps?: JobStep[];
+	/** The place in `steps` of the one that begins now. pi has no event for a command, so that one only may begin. */
+	began?: number;
+	ended?: { step: number; outcome: RunOutcome };
+	/** What 0.4.0 stored in place of `steps`: the prompts that follow the next one. */
 	prompts?: string[];
 	/** When the process that a resume takes over from was last alive. */
 	stoppedAtMs?: number;
@@ -96,6 +113,10 @@ export interface Entries {
 	/** The repairs and limits before it no longer hold. */
 	"resilience.retest": { version: 1 };
 	"resilience.attempt": AttemptEntry;
+	/** The request waits until then, where no attempt's `nextAtMs` says so. */
+	"resilience.wait": { version: 1; model: string; untilMs: number };
+	/** The one line for all the short recoveries of a prompt. */
+	"resilience.recap": { version: 1; line: string; details: string[] };
 	"resilience.burst": BurstEntry;
 	"resilience.route": RouteEntry;
 	"resilience.repair": Omit<StoredRepair, Lifetime> & Partial<Pick<StoredRepair, Lifetime>> & { version: 1 };
@@ -122,12 +143,16 @@ export function sinceRetest(entries: readonly SessionEntry[]): SessionEntry[] {
 }
 
 /** The value that the latest `resilience.run` with this field gives it. */
-export function latestOfRun<PolicyInput extends keyof RunEntry>(
+export function latestOfRun<Field extends keyof RunEntry>(
 	entries: readonly SessionEntry[],
-	field: PolicyInput,
-): RunEntry[PolicyInput] | undefined {
+	field: Field,
+): RunEntry[Field] | undefined {
 	return dataOf(
 		entries.findLast((entry) => dataOf(entry, "resilience.run")?.[field] !== undefined),
 		"resilience.run",
 	)?.[field];
+}
+
+export function storeRun({ pi }: { pi: Pick<ExtensionAPI, "appendEntry"> }, entry: Omit<RunEntry, "version">): void {
+	pi.appendEntry("resilience.run", { version: 1, ...entry });
 }

@@ -40,6 +40,8 @@ export interface Facts {
 		/** The earliest reset that a provider has stated, if that is still to come. */
 		resetAtMs?: number;
 	};
+	/** Something in the settings or around them that the user should put right, once in each session. */
+	problem: { message: string };
 	/** For each charge. */
 	spend: Place & {
 		usd: number;
@@ -54,6 +56,7 @@ type Event<Name extends keyof Facts> = { version: 1; sessionId: string } & Facts
 export type DecisionEvent = Event<"decision">;
 export type RouteEvent = Event<"route">;
 export type SettledEvent = Event<"settled">;
+export type ProblemEvent = Event<"problem">;
 export type SpendEvent = Event<"spend">;
 
 export interface Publisher {

@@ -14,13 +14,27 @@ import { placeOf, publish } from "./events.ts";
 import type { Outlook } from "./giving-up.ts";
 import { causeInWords, messageIn, nextStepInWords } from "./giving-up.ts";
 import { type Output, oneLine } from "./output.ts";
-import { type Countdown, causeOf, countdown, describeSkips, describeStep, nextStep, wordsForWait } from "./phrases.ts";
+import {
+	type Countdown,
+	causeOf,
+	countdown,
+	describeSkips,
+	describeStep,
+	LASTING_FIX,
+	nextStep,
+	wordsForWait,
+} from "./phrases.ts";
 import { RequestLog } from "./request-log.ts";
+import { ShortRecoveries } from "./short-recoveries.ts";
 import { describeSwitch } from "./switch-text.ts";
 
 const SHORTEST_REPORTED_HOLD_MS = 2000;
 const HINT_FROM_MS = 10_000;
 const LONG_WAIT_MS = 60_000;
+/** A recovery that has waited less gets no line of its own. */
+const NOTABLE_RECOVERY_MS = 10_000;
+/** A wait that ends within this of what the transcript says already is not recorded again. */
+const RECORDED_WAIT_TOLERANCE_MS = 3000;
 
 /** How a request's trying ends. One that is `unfinished` leaves no burst, as if the process had been killed. */
 export type Closing = BurstEntry["outcome"] | "unfinished";
@@ -51,6 +65,7 @@ export class Journal {
 	readonly #names: Names;
 	readonly #alerts: Alerts;
 	readonly #subject: Subject;
+	#shortRecoveries = new ShortRecoveries();
 
 	constructor(host: Host, names: Names, alerts: Alerts, subject: Subject) {
 		this.#host = host;
@@ -101,6 +116,7 @@ export class Journal {
 			untilMs: "atMs" in step ? step.atMs : endedAtMs,
 			showsClock: failure.class === "quota",
 		};
+		log.recordedUntilMs = log.delay.untilMs;
 		if (repair && !isDiagnosis) log.repairs.push(`Tried for ${model}: ${step.reason}.`);
 		// A repair is said once a reply has proved it.
 		const isNews = !repair || (isDiagnosis && !log.announced.has(label));
@@ -112,7 +128,7 @@ export class Journal {
 	/** Said once a good reply has proved them. */
 	noteRepairs(target: Target, repairs: readonly { description: string; advice?: string }[]): void {
 		if (repairs.length === 0) return;
-		const advice = repairs.flatMap((repair) => (repair.advice ? `Lasting fix: ${repair.advice}` : []));
+		const advice = repairs.flatMap((repair) => (repair.advice ? `${LASTING_FIX} ${repair.advice}` : []));
 		const line = `Repaired for ${nameOf(target)}: ${repairs.map(({ description }) => description).join("; ")}.`;
 		this.note("repair", target, line, advice);
 	}
@@ -155,11 +171,19 @@ export class Journal {
 			log.announced.add(words.label);
 			if (this.#host.settings.retry.notify) this.#host.output.progress(countdown(wait, nowMs));
 		}
+		if (!isQueue && untilMs - Math.max(nowMs, log.recordedUntilMs) > RECORDED_WAIT_TOLERANCE_MS)
+			this.#recordWait(log, nameOf(target), untilMs);
 		if (expectedMs >= LONG_WAIT_MS && !log.hadLongWait && !isQueue) {
 			log.hadLongWait = true;
 			this.#alerts.send("long_wait", nameOf(target), countdown(wait, nowMs));
 		}
 		return wait;
+	}
+
+	/** Lets the report say when a sleeping job wakes. */
+	#recordWait(log: RequestLog, model: string, untilMs: number): void {
+		log.recordedUntilMs = untilMs;
+		this.#host.pi.appendEntry("resilience.wait", { version: 1, model, untilMs });
 	}
 
 	addWait(target: Target, waitedMs: number): void {
@@ -215,10 +239,14 @@ export class Journal {
 		return lines;
 	}
 
-	/** Sums up a request that is over. It gets a line if anything failed that no note and no final error has told of. */
+	/** Sums up a request that is over. */
 	close(request: RequestState, outcome: Closing, answeredBy?: Target): void {
 		const log = request.log.stateOf(RequestLog);
-		if (outcome === "unfinished" || !(log.latest || log.hadLongWait)) return;
+		if (outcome === "unfinished") return;
+		const [heldModel] = Object.keys(log.waitedMs);
+		// With no failure there is no other entry to say that the wait was cut short.
+		if (!log.firstFailed && heldModel && log.recordedUntilMs > Date.now()) this.#recordWait(log, heldModel, Date.now());
+		if (!log.latest && !log.hadLongWait) return;
 		const summary = log.summary(outcome, answeredBy, this.#names.provider);
 		if (answeredBy && log.hadLongWait) this.#alerts.send("recovered", nameOf(answeredBy), summary);
 		if (outcome === "gave_up" && log.latest && this.#subject.purpose === "turn") {
@@ -232,16 +260,31 @@ export class Journal {
 			answeredBy: answeredBy && placeOf(answeredBy),
 			resetAtMs: log.resets(Date.now())[0]?.atMs,
 		};
-		const isNews = !log.isTold && outcome !== "gave_up";
 		const entry: BurstEntry = {
 			version: 1,
 			...ending,
 			waitedMs: log.waitedMs,
-			line: this.#host.settings.retry.notify && isNews ? `↻ ${summary}` : undefined,
+			line: this.#lineFor(log, outcome, summary),
 			details: log.details,
 			repairs: log.repairs.length > 0 ? log.repairs : undefined,
 		};
 		this.#host.pi.appendEntry("resilience.burst", entry);
 		publish(this.#host, "settled", { ...ending, waitedMs: log.totalWaitedMs });
+	}
+
+	/** Gives the short recoveries of a prompt their one line. */
+	onSettled(): void {
+		const recap = this.#shortRecoveries.recap();
+		this.#shortRecoveries = new ShortRecoveries();
+		if (recap) this.#host.pi.appendEntry("resilience.recap", { version: 1, ...recap });
+	}
+
+	/** There is none where a note or the final error has told of the failure, or the line at the prompt's end will. */
+	#lineFor(log: RequestLog, outcome: Closing, summary: string): string | undefined {
+		if (!this.#host.settings.retry.notify || log.isTold || outcome === "gave_up") return undefined;
+		const isShort = outcome === "recovered" && log.totalWaitedMs < NOTABLE_RECOVERY_MS;
+		if (!isShort || this.#subject.purpose !== "turn") return `↻ ${summary}`;
+		this.#shortRecoveries.add(log, summary, this.#names.provider);
+		return undefined;
 	}
 }

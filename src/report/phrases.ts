@@ -8,6 +8,9 @@ import { oneLine } from "./output.ts";
 const SHOW_CLOCK_FROM_MS = 2 * 60_000;
 const MAX_SKIPS_NAMED = 8;
 
+/** Opens a detail that says what to change so that a repair is no longer needed. */
+export const LASTING_FIX = "Lasting fix:";
+
 export const CAUSES: Record<FailureClass, string> = {
 	rate_limit: "rate limit",
 	transient: "temporary error",

@@ -16,6 +16,8 @@ export class RequestLog {
 	delay: Countdown | undefined;
 	explanation: string | undefined;
 	hadLongWait = false;
+	/** When the transcript says that the wait ends. */
+	recordedUntilMs = 0;
 	/** A line on the screen has told of the latest failure. */
 	isTold = false;
 	/** The latest incident and the count, for each class on each target. */
@@ -71,15 +73,22 @@ export class RequestLog {
 		);
 	}
 
+	causes(providerName: (provider: string) => string): Set<string> {
+		return new Set(
+			Array.from(
+				this.#tallies.values(),
+				({ latest }) => `${providerName(latest.target.provider)} ${CAUSES[latest.failure.class]}`,
+			),
+		);
+	}
+
 	summary(
 		outcome: BurstEntry["outcome"],
 		answeredBy: Target | undefined,
-		nameOf: (provider: string) => string,
+		providerName: (provider: string) => string,
 	): string {
 		const tallies = [...this.#tallies.values()];
-		const causes = new Set(
-			tallies.map(({ latest }) => `${nameOf(latest.target.provider)} ${CAUSES[latest.failure.class]}`),
-		);
+		const causes = this.causes(providerName);
 		const failures = tallies.reduce((sum, { count }) => sum + count, 0);
 		const isElsewhere = answeredBy && this.firstFailed && keyOf(answeredBy) !== keyOf(this.firstFailed);
 		const verb = {

@@ -12,7 +12,7 @@ test("/retry shows the state, budgets, patterns, files and any wait, and /retry 
 	await rpc.start();
 	await rpc.waiting();
 	expect(await rpc.command("/retry")).toMatch(
-		/Retry is on[\s\S]*rate limit 100, transient 25[\s\S]*PROTOCOL_ERROR[\s\S]*resilience\.json\nWaiting: Acme rate limit/,
+		/^Waiting: Acme rate limit[\s\S]*Retry is on[\s\S]*rate limit 100, transient 25[\s\S]*PROTOCOL_ERROR[\s\S]*resilience\.json/,
 	);
 	await rpc.command("/retry now");
 	await rpc.settled();
@@ -59,7 +59,9 @@ test("/retry stats survives a resume", async () => {
 	});
 	expectDone(await pi.print());
 	const table = await pi.rpc({ model: null, args: ["--continue"] }).command("/retry stats");
-	expect(table).toMatch(/acme\/prime +rate_limit 1, auth 1 +1 +1 +[1-9][\d.]*m?s\nbolt\/spare +transient 1 +0 +0/);
+	expect(table).toMatch(
+		/acme\/prime +2 +1 +1 +[1-9][\d.]*m?s\n +rate limit +1\n +access refused +1\nbolt\/spare +1 +0 +0/,
+	);
 });
 
 test("/retry off and on are saved, and no file exists before that", async () => {
@@ -131,7 +133,7 @@ test("/fallback back ends a wait on the fallback", async () => {
 test("an unknown subcommand shows the usage", async () => {
 	const rpc = (await open()).rpc();
 	for (const text of ["/retry sideways", "/retry constructor", "/fallback off now"])
-		expect(await rpc.command(text)).toMatch(/^Usage: .*\n {2}status/);
+		expect(await rpc.command(text)).toMatch(/has no subcommand ".+"\.\nUsage: .*\n {2}status/);
 });
 
 test("--fallback replaces the chain, and --no-resilience leaves pi alone", async () => {
@@ -179,7 +181,7 @@ test("/fallback add and remove take names and globs in -p, and refuse a typo wit
 		stderr: expect.stringContaining("Did you mean bolt/large?"),
 	});
 	expect(saved()).toHaveLength(2);
-	expect((await pi.print("/fallback list acme tw")).stderr).toMatch(/Available models:\n {2}acme\/twin\n$/);
+	expect((await pi.print("/fallback list acme tw")).stdout).toMatch(/Available models:\n {2}acme\/twin\n$/);
 });
 
 test("an entry that names no model is reported at the start", async () => {
@@ -211,4 +213,16 @@ test("after /fallback off, the way home is not called a recovery", async () => {
 	await rpc.run();
 	expect(rpc.notices.join()).not.toContain("Back on");
 	expect(pi.asked).toEqual(["prime", "spare", "prime"]);
+});
+
+test("a name that starts with a provider with credentials means that provider, and its own ids still match", async () => {
+	const pi = await open();
+	const catalog = JSON.parse(pi.read("agent/models.json"));
+	catalog.providers.bolt.models.push({ id: "acme/grand" }, { id: "bolt/auto" }, { id: "maker/big" });
+	pi.write("agent/models.json", catalog);
+	for (const name of ["acme/grand", "acme/gr*"]) expect((await pi.print(`/fallback add ${name}`)).code).toBe(1);
+	expect((await pi.print("/fallback add acme/grand")).stderr).toContain("bolt/acme/grand?");
+	expect((await pi.print("/fallback add bolt/auto maker/big")).stdout).toContain(
+		"Chain: bolt/bolt/auto, bolt/maker/big.",
+	);
 });

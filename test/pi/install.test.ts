@@ -68,6 +68,7 @@ test("the tarball holds what users need and no more", () => {
 		"README.md",
 		"dist",
 		"docs",
+		"extensions",
 		"package.json",
 		"resilience.schema.json",
 		"src",
@@ -81,12 +82,27 @@ test("pi install of the tarball", async () => {
 	await expectSurvival(pi);
 });
 
-test("pi install of a git URL", async () => {
-	const pi = await openFlaky();
+async function gitUrlOfSources(pi) {
 	const repository = copySources(pi.path("served/owner/pi-resilience"));
 	run("git init -q && git add -A && git -c user.name=test -c user.email=test@invalid commit -qm test", repository);
-	await install(pi, `git:${await serveGit(pi.path("served"))}/owner/pi-resilience`);
+	return `${await serveGit(pi.path("served"))}/owner/pi-resilience`;
+}
+
+test("pi install of a git URL", async () => {
+	const pi = await openFlaky();
+	await install(pi, `git:${await gitUrlOfSources(pi)}`);
 	await expectSurvival(pi);
+});
+
+test("npm install of a git URL gives a package that can be imported", { timeout: 180_000 }, async () => {
+	const pi = await open();
+	installInProject(pi, await gitUrlOfSources(pi));
+	const program = 'console.log(typeof (await import("pi-resilience")).createResilienceExtension())';
+	expect(await finished(pi.node(["--input-type=module", "-e", program]))).toMatchObject({ stdout: "function\n" });
+});
+
+test("the package's entry and src/index.ts, both loaded, count a failure once", async () => {
+	await expectSurvival(await openFlaky([ROOT, join(ROOT, "src/index.ts")]));
 });
 
 test.each(["install", "-e"])("pi %s of a local folder", async (way) => {
@@ -114,10 +130,10 @@ test.each(["agent/extensions", "project/.pi/extensions"])(
 	},
 );
 
-function installInProject(pi) {
+function installInProject(pi, source = join(shelf, packed.filename)) {
 	const project = pi.path("project");
 	pi.write("project/package.json", { type: "module" });
-	run(`npm install --legacy-peer-deps --prefer-offline "${join(shelf, packed.filename)}"`, project);
+	run(`npm install --legacy-peer-deps --prefer-offline "${source}"`, project);
 	for (const peer of ["@earendil-works", "typebox", "@types", "@opentelemetry"])
 		symlinkSync(join(ROOT, "node_modules", peer), join(project, "node_modules", peer), "junction");
 	return project;

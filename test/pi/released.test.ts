@@ -23,7 +23,9 @@ test("its transcript resumes on the primary, with each part said once and its fi
 	const pi = await open({ models: { prime: done }, files: SETTINGS });
 	pi.write("session.jsonl", released("session.jsonl").replaceAll("/home/user", pi.home));
 	const rpc = pi.rpc({ model: null, args: ["--session", pi.path("session.jsonl")] });
-	expect(await rpc.command("/retry stats")).toMatch(/acme\/prime +rate_limit 1, empty 2, quota 1 +3 +1/);
+	expect(await rpc.command("/retry stats")).toMatch(
+		/acme\/prime +4 +3 +1 .*\n +rate limit +1\n +empty reply +2\n +quota used up +1/,
+	);
 	await rpc.run("More.");
 	const lines = said(pi.requests[0]).join("\n");
 	expect([pi.asked, pi.requests[0].body.reasoning_effort]).toEqual([["prime"], "medium"]);

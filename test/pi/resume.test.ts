@@ -103,7 +103,7 @@ test.each([
 	const [{ outcome, resume }] = await reported(pi);
 	expect([outcome, alertsOf(pi)]).toEqual(["unfinished", ["unfinished"]]);
 	expect(resume).toMatch(
-		/jsonl' -e \S+ --model acme\/prime --keep-trying '8 hours' --max-spend '\$5' -p '\/retry now' <\/dev\/null$/,
+		/jsonl' -e \S+ --model acme\/prime .*API_KEY.* --keep-trying '8 hours' --max-spend '\$5' -p '\/retry now' <\/dev\/null\)$/,
 	);
 });
 

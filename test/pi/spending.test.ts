@@ -35,7 +35,7 @@ test("the day's limit holds over processes without a session, and the status sho
 	expect([paid(pi) >= 7, paid(pi) <= 9]).toEqual([true, true]);
 	expectFailure(await pi.print(), "fallback.maxSpendUsdPerDay is $2.00");
 	expect(pi.requests).toHaveLength(before);
-	expect((await pi.print("/fallback status")).stderr).toMatch(/spent in 24 hours.*\$0.00 left/);
+	expect((await pi.print("/fallback status")).stdout).toMatch(/spent in 24 hours.*\$0.00 left/);
 });
 
 test.each([
@@ -86,7 +86,7 @@ test("replies that break off before their usage are charged by estimate, and /re
 	expectFailure(await pi.print(), "by estimate");
 	const billedUsd = pi.requests.slice(1, -1).reduce((sum, { text }) => sum + (3 * text.length) / 4e6, 0);
 	expect(billedUsd).toBeLessThan(0.01);
-	expect((await pi.print("/retry", { args: ["-c"], model: null })).stderr).toMatch(
+	expect((await pi.print("/retry", { args: ["-c"], model: null })).stdout).toMatch(
 		/This session has cost \$0.0.* is an estimate/,
 	);
 });

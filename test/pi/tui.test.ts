@@ -6,19 +6,19 @@ import { API_KEY } from "../../harness/sandbox.ts";
 import { until } from "../../harness/until.ts";
 import { chain, held, occurrences, open, said } from "../support.ts";
 
-test("a burst is one live line and then one quiet line, which expands and survives a resume", async () => {
+test("a recovery is one live line and then one quiet line, which expands and survives a resume", async () => {
 	const pi = await open({ models: { prime: [...repeat(2, throttle()), throttle(2), done] } });
 	const screen = await pi.tui();
 	await screen.submit("Go.");
 	await screen.shows(/⏳ Acme rate limit — retry 3\/100 in \ds · esc to cancel/);
-	expect(occurrences(await screen.shows("All done."), "rate limit")).toBe(1);
+	expect(occurrences(await screen.shows("↻ Recovered"), "rate limit")).toBe(1);
 	expect(screen.written).not.toContain("Too many requests");
 	await screen.press(KEYS.ctrl("o"));
 	await screen.shows('3× acme/prime, rate limit: 429: {"message":"Too many requests"}');
 
 	const resumed = await pi.tui({ args: ["--continue"] });
 	expect(await resumed.shows("All done.")).toMatch(
-		/Go\.\s+↻ Recovered after 3 failed attempts, [\d.]+s waited: Acme rate limit\s+All done\./,
+		/Go\.\s+All done\.\s+↻ Recovered after 3 failed attempts, [\d.]+s waited: Acme rate limit/,
 	);
 });
 
@@ -233,4 +233,24 @@ test("at 80 columns the waiting line keeps its cause, its time and its key", asy
 	const screen = await pi.tui({ args: ["--keep-trying", "48h"] }, 80);
 	await screen.submit("Go.");
 	await screen.shows(/⏳ .*quota used up.*1d 3h, at .* · esc/);
+});
+
+test("the short recoveries of a prompt share one line at its end", async () => {
+	const prime = ({ index }) => (index % 2 === 0 ? throttle() : index < 6 ? shell(`true ${index}`) : done);
+	const screen = await (await open({ models: { prime } })).tui({}, 80);
+	await screen.submit("Go.");
+	const text = await screen.shows(/All done\.\s+↻ Recovered 4 times.*: Acme rate limit/);
+	expect(occurrences(text, "↻")).toBe(1);
+});
+
+test.each([80, 50])("at %i columns, a repair's line names the key for its lasting fix", async (columns) => {
+	const prime = ({ body }) => ("store" in body ? httpError(400, "Unknown parameter: 'store'") : done);
+	const screen = await (await open({ models: { prime } })).tui({}, columns);
+	await screen.submit("Go.");
+	await screen.shows(/↻ Repaired for .* ctrl\+o: lasting fix/);
+});
+
+test("the start screen names the extension", async () => {
+	const screen = await (await open({ settings: { quietStartup: false } })).tui();
+	await screen.shows(/\[Extensions\]\s+pi-resilience\s/);
 });

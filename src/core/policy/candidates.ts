@@ -18,6 +18,8 @@ export interface Candidate {
 	mayFit?: boolean;
 	/** Why it is taken only when nothing else can answer. */
 	drawback?: string;
+	/** A feature would have requests leave it for one with no drawback, or come back to it. */
+	pull?: "away" | "back";
 	/** Present while its circuit breaker is open. */
 	cooldown?: Pick<Cooldown, "cause" | "stated" | "untilMs" | "probeAtMs" | "isServerFault">;
 }

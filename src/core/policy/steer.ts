@@ -11,12 +11,20 @@ export function steer(input: PolicyInput): Candidate | undefined {
 	if (!current || current.unusable) return healthy ?? lastResort(others, input);
 	if (healthy && isWayBack(healthy, current, input)) return healthy;
 
+	const pulled = hasFailed(input) ? undefined : pulledTo(current, others, input);
+	if (pulled) return pulled;
+
 	const { cooldown } = current;
 	if (!cooldown || isWorthWaitingOut(cooldown, healthy, input)) return undefined;
 	// After a failure the policy has weighed the cooldowns that we guessed, so only a stated wait can be news.
 	if (hasFailed(input)) return cooldown.stated ? healthy : undefined;
 	const next = healthy ?? earliest([current, ...others], (other) => other.cooldown?.untilMs ?? 0);
 	return next === current ? undefined : next;
+}
+
+function pulledTo(current: Candidate, others: readonly Candidate[], { history }: PolicyInput): Candidate | undefined {
+	const isWanted = (other: Candidate): boolean => !other.drawback && (current.pull === "away" || other.pull === "back");
+	return firstHealthy(others.filter(isWanted), history);
 }
 
 function hasFailed({ history }: PolicyInput): boolean {

@@ -7,6 +7,7 @@ import type { Requester } from "../../pi/feature.ts";
 import type { ConversationSize } from "../../pi/models/conversation-size.ts";
 import { largestAnsweredTokens } from "../../pi/models/conversation-size.ts";
 import type { Session } from "../../pi/session.ts";
+import { LASTING_FIX } from "../../report/phrases.ts";
 import { SMALLER_WINDOW } from "../repair/kinds/window.ts";
 import type { ProvenRepair } from "../repair/proven-repair.ts";
 import type { ProvenRepairs } from "../repair/proven-repairs.ts";
@@ -59,7 +60,7 @@ export class LearnedWindows {
 		await this.#proven.keep(target, [{ repair: SMALLER_WINDOW.name, edit: window }], disguise);
 		const line = `${fullName(model)} takes ${window.isStated ? "" : "about "}${window.tokens} tokens, not the listed ${model.contextWindow}.`;
 		if (earlier?.tokens !== window.tokens)
-			journal.note("size", target, line, earlier ? [] : [`Lasting fix: ${SMALLER_WINDOW.advise?.(window)}`]);
+			journal.note("size", target, line, earlier ? [] : [`${LASTING_FIX} ${SMALLER_WINDOW.advise?.(window)}`]);
 	}
 }
 

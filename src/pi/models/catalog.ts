@@ -63,25 +63,32 @@ export class Catalog {
 		});
 	}
 
+	/** The named provider's near models come first, and then a reseller's model of that name. */
 	suggestion(entry: string): string {
 		const names = this.#ctx.modelRegistry.getAvailable().map(fullName);
 		const typed = entry.trim().replace(/:[a-z]+$/, "");
 		const likely = likelyMeaning(typed, names, (name) => (typed.includes("/") ? name : targetOf(name).model));
-		const longer = names.find((name) => name.toLowerCase().includes(typed.toLowerCase()));
-		return (likely ?? longer) ? ` Did you mean ${likely ?? longer}?` : " /fallback list shows those that there are.";
+		const longer = names.filter((name) => name.toLowerCase().includes(typed.toLowerCase()));
+		const own = longer.filter((name) => name.toLowerCase().startsWith(typed.toLowerCase()));
+		const resold = longer.filter((name) => name.toLowerCase().endsWith(`/${typed.toLowerCase()}`));
+		const near = new Set([likely ?? [], own.slice(0, 2), resold.slice(0, 1)].flat());
+		const shown = near.size > 0 ? [...near] : longer.slice(0, 1);
+		return shown.length > 0 ? ` Did you mean ${shown.join(" or ")}?` : " /fallback list shows those that there are.";
 	}
 
 	#lookUp(entry: string, primaryProvider: string): Resolved<PiModel>[] {
 		const { modelRegistry } = this.#ctx;
 		const among = (models: readonly PiModel[]): Resolved<PiModel>[] =>
 			resolveEntry(entry, models, (model) => modelRegistry.hasConfiguredAuth(model), primaryProvider);
-		const found = among(this.#available);
 		const { provider, model } = targetOf(entry.trim().toLowerCase());
-		const isAsNamed = found[0] && (!model || found[0].model.provider.toLowerCase() === provider);
-		if (isAsNamed || isGlob(entry)) return found;
-		// The entry may name a provider without credentials, and must not pass to a reseller then.
+		const offered = model ? this.#available.filter((one) => one.provider.toLowerCase() === provider) : [];
+		const found = among(offered.length > 0 ? offered : this.#available);
+		if (isGlob(entry) || (found.length > 0 && (offered.length > 0 || !model))) return found;
+		// A full name in the catalog wins over a reseller's id that reads the same, even where it has no credentials.
 		const named = model ? among(modelRegistry.getProvider(provider)?.getModels() ?? []) : [];
-		if (named.length > 0 || found.length > 0) return named.length > 0 ? named : found;
+		// An entry that starts with a provider that the user has credentials for means that provider, and no other.
+		if (named.length > 0 || offered.length > 0) return named;
+		if (found.length > 0) return found;
 		this.#all ??= modelRegistry.getAll();
 		return among(this.#all);
 	}

@@ -23,6 +23,7 @@ export class Models {
 	readonly #accounts: Accounts;
 	readonly #features: Features;
 	readonly #child: ChildRules | undefined;
+	#hasCheckedNames = false;
 
 	constructor(session: Session, accounts: Accounts, features: Features) {
 		this.#session = session;
@@ -61,6 +62,13 @@ export class Models {
 			...this.catalog.problemsInKeys("pace", Object.keys(settings.pace)),
 			...this.catalog.problemsInKeys("accounts", Object.keys(settings.accounts)),
 		];
+	}
+
+	warnOfMisnamed(): void {
+		const { subagentName, output } = this.#session;
+		if (this.#hasCheckedNames || subagentName !== undefined) return;
+		this.#hasCheckedNames = true;
+		for (const problem of this.misnamed()) output.warnOnce(problem);
 	}
 
 	providerName(provider: string): string {

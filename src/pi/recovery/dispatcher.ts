@@ -28,6 +28,8 @@ import type { Session } from "../session.ts";
 import type { Reader } from "./reader.ts";
 import type { Waiter } from "./waiter.ts";
 
+const REREAD_SETTINGS_MS = 10_000;
+
 /** The parts that every request of a session works with. */
 export interface SessionParts {
 	session: Session;
@@ -63,6 +65,7 @@ export class Dispatcher implements Requester {
 	readonly ports: Ports;
 	readonly #parts: SessionParts;
 	readonly #route: Route;
+	#sleptSinceRereadMs = 0;
 
 	constructor(parts: SessionParts, route: Route) {
 		const { session, features, models, credentials, alerts } = parts;
@@ -232,8 +235,17 @@ export class Dispatcher implements Requester {
 		if (waiter.isShutDown) return false;
 		this.journal.addWait(target, Date.now() - beganMs);
 		credentials.lookAtLogins();
+		this.#rereadSettingsIfDue(Date.now() - beganMs);
 		await this.#route.onTick();
 		return !signal?.aborted;
+	}
+
+	/** So that a sleeping job can be given a chain, or a higher limit on spending. */
+	#rereadSettingsIfDue(sleptMs: number): void {
+		this.#sleptSinceRereadMs += sleptMs;
+		if (this.#sleptSinceRereadMs < REREAD_SETTINGS_MS) return;
+		this.#sleptSinceRereadMs = 0;
+		this.#parts.session.config.rereadUserFile();
 	}
 }
 

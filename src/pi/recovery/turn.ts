@@ -148,6 +148,7 @@ export class Turn {
 		this.outgoing.attempt = undefined;
 		this.#enter(IDLE);
 		await this.#ending.close(cutOffBy(this.#session.ctx.mode) ? "unfinished" : "cancelled");
+		this.dispatcher.journal.onSettled();
 		for (const feature of this.#parts.features.all) feature.onSettled?.(isAborted);
 	}
 

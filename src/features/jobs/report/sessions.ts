@@ -1,21 +1,26 @@
-// What `/retry report` says of each session.
+// What `/retry report` says of each session, and of each model.
 
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
+import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { fullName } from "../../../core/chain.ts";
 import type { FailureClass } from "../../../core/failure/failure.ts";
 import { excerptOf, withoutCredentials } from "../../../core/failure/redact.ts";
-import { type AttemptEntry, type BurstEntry, dataOf, RESUME_MESSAGE } from "../../../report/entries.ts";
+import { type BurstEntry, dataOf } from "../../../report/entries.ts";
 import { messageIn } from "../../../report/giving-up.ts";
 import { latestOutcome, outcomeAt } from "../../../report/outcome.ts";
 import { oneLine } from "../../../report/output.ts";
+import { holderOf, isAlive } from "../lock/holder.ts";
 import { resumeCommand } from "../resume-command.ts";
-import { hasLiveOwner, touchedAtMs } from "../run-lock.ts";
-import { entriesFromLast, headerAndOurEntries, openingOf } from "../transcript-file.ts";
+import { entriesFromLast, openingOf } from "../transcript-file.ts";
+import { listedSessions } from "./session-list.ts";
+import { type ModelTotals, Tally } from "./tally.ts";
 
-const MAX_NOTES = 10;
 const FILES_AT_ONCE = 4;
 const MAX_PROMPT_CHARS = 120;
+/** For an owner on another machine. A resume watches its heartbeat for longer, so a wrong guess here takes no run. */
+const GLANCE_MS = 3000;
 
 export interface SessionReport {
 	file: string;
@@ -25,150 +30,151 @@ export interface SessionReport {
 	prompt: string;
 	/** Of its latest run. `unfinished` is one that was cut off. */
 	outcome: BurstEntry["outcome"] | "unfinished" | "running";
-	/** Of its latest failure. With none, they are `unknown` and what the transcript shows. */
+	/** When a running job wakes from its wait. */
+	waitingUntil?: string;
+	/** Of its commonest failure. With none, they are `unknown` and the model that the transcript shows. */
 	cause: FailureClass;
 	model: string;
+	/** Of its latest failure. */
+	lastCause: FailureClass;
 	error: string;
 	lastFailureAt: string;
 	failures: number;
 	waitedMs: number;
 	fallbackCostUsd: number;
-	/** The latest switches, repairs and doubts. */
+	/** The latest switches, repairs and doubts, and the doubts again by themselves. */
 	notes: string[];
+	doubts: string[];
 	resume: string;
 }
 
-/** The sessions under the folders, and the `listed` ones, that have not gone smoothly since `sinceMs`, the latest first. */
-export async function reportSessions(
-	folders: readonly string[],
-	listed: readonly string[],
-	sinceMs: number,
-): Promise<SessionReport[]> {
-	const files = new Set(listed);
-	for (const folder of folders) {
-		const names = await readdir(folder, { recursive: true }).catch(() => []);
-		for (const name of names) if (name.endsWith(".jsonl")) files.add(join(folder, name));
-	}
-	// All at once, since each look at a lock may take seconds.
-	const owners = new Map(
-		await Promise.all(Array.from(files, async (file) => [file, await hasLiveOwner(file).catch(() => false)] as const)),
-	);
-	const reports: SessionReport[] = [];
-	const unread = files.values();
+export interface Report {
+	/** The latest first. */
+	sessions: SessionReport[];
+	/** The worst first. */
+	models: ModelTotals[];
+}
+
+interface Scope {
+	agentDir: string;
+	sinceMs: number;
+}
+
+/** The sessions that have not gone smoothly since `sinceMs`. `sessionDir` is where this process keeps its own. */
+export async function reportSessions(scope: Scope, sessionDir: string): Promise<Report> {
+	const files = await transcriptsIn([join(scope.agentDir, "sessions"), sessionDir], listedSessions(scope.agentDir));
+	// All at once, since a look at a lock may take seconds.
+	const owners = await Promise.all(files.map((file) => hasLiveOwner(file).catch(() => false)));
+	const sessions: SessionReport[] = [];
+	const models: ModelTotals[] = [];
+	const unread = files.entries();
 	const readOn = async (): Promise<void> => {
-		for (const file of unread) {
+		for (const [at, file] of unread) {
 			// A file that is damaged, or gone by now, is skipped.
-			const report = await reportSession(file, sinceMs, owners.get(file) === true).catch(() => undefined);
-			if (report) reports.push(report);
+			const found = await reportSession(file, scope, owners[at] === true).catch(() => undefined);
+			if (found) sessions.push(found.session);
+			models.push(...(found?.models ?? []));
 		}
 	};
 	await Promise.all(Array.from({ length: FILES_AT_ONCE }, readOn));
-	return reports.sort((a, b) => b.lastFailureAt.localeCompare(a.lastFailureAt));
+	sessions.sort((a, b) => b.lastFailureAt.localeCompare(a.lastFailureAt));
+	return { sessions, models: summed(models) };
 }
 
-async function reportSession(file: string, sinceMs: number, isRunning: boolean): Promise<SessionReport | undefined> {
+async function transcriptsIn(folders: readonly string[], listed: readonly string[]): Promise<string[]> {
+	const files = new Set(listed);
+	for (const folder of folders.filter(Boolean)) {
+		const names = await readdir(folder, { recursive: true }).catch(() => []);
+		for (const name of names) if (name.endsWith(".jsonl")) files.add(join(folder, name));
+	}
+	return [...files];
+}
+
+async function hasLiveOwner(file: string): Promise<boolean> {
+	const holder = holderOf(file);
+	return holder !== undefined && isAlive(file, holder, { silenceMs: GLANCE_MS });
+}
+
+function sumOf(rows: readonly ModelTotals[], field: "failures" | "waitedMs" | "costUsd"): number {
+	return rows.reduce((sum, row) => sum + row[field], 0);
+}
+
+function summed(rows: readonly ModelTotals[]): ModelTotals[] {
+	return Array.from(
+		Map.groupBy(rows, ({ model }) => model),
+		([model, own]) => ({
+			model,
+			failures: sumOf(own, "failures"),
+			waitedMs: sumOf(own, "waitedMs"),
+			costUsd: sumOf(own, "costUsd"),
+		}),
+	)
+		.filter(({ failures, waitedMs, costUsd }) => failures + waitedMs + costUsd > 0)
+		.sort((a, b) => b.failures - a.failures || b.waitedMs - a.waitedMs || b.costUsd - a.costUsd);
+}
+
+async function reportSession(
+	file: string,
+	{ agentDir, sinceMs }: Scope,
+	isRunning: boolean,
+): Promise<{ session: SessionReport; models: ModelTotals[] } | undefined> {
 	const stats = await stat(file);
-	if (!stats.isFile() || stats.mtimeMs < sinceMs) return undefined;
-	const record = await readRecord(file, sinceMs);
-	if (!record) return undefined;
+	// A job that is asleep may have written nothing for longer than the report looks back.
+	const fromMs = isRunning && stats.mtimeMs < sinceMs ? 0 : sinceMs;
+	const tally = stats.isFile() && stats.mtimeMs >= fromMs ? await Tally.of(file, fromMs) : undefined;
+	if (!tally) return undefined;
 	const tail = await entriesFromLast(file, stats.size, outcomeAt);
-	const last = tail[0] && Date.parse(tail[0].timestamp) >= sinceMs ? tail[0] : undefined;
-	const shown = outcomeOf(tail, record.burst);
-	const outcome = isRunning ? "running" : shown === "recovered" && record.hasPrompts ? "unfinished" : shown;
-	const { cwd, flags, command, failure, sums, notes } = record;
-	const isOpen = last && outcome !== "recovered" && outcome !== "cancelled";
-	const at = failure?.at ?? (isOpen ? last.timestamp : record.eventAt);
+	const outcome = isRunning ? "running" : outcomeOf(tail, tally);
+	const last = tail[0] && Date.parse(tail[0].timestamp) >= fromMs ? tail[0] : undefined;
+	const isOpen = outcome !== "recovered" && outcome !== "cancelled";
+	const at = tally.latestFailure?.at ?? (isOpen ? last?.timestamp : undefined) ?? tally.eventAt;
 	if (!at) return undefined;
 
-	const reply = last?.type === "message" && last.message.role === "assistant" ? last.message : undefined;
-	endWaits(record, isRunning ? Date.now() : Math.max(touchedAtMs(file) ?? 0, stats.mtimeMs));
+	const { cwd, flags, command, notes, waitEndsAtMs = 0 } = tally;
+	tally.endWaits(isRunning ? Date.now() : Math.max(holderOf(file)?.beatAtMs ?? 0, stats.mtimeMs));
 	const { name, prompt = "" } = await openingOf(file);
-	return {
+	const session: SessionReport = {
 		file,
 		cwd,
 		name,
 		prompt: oneLine(withoutCredentials(prompt, [])).slice(0, MAX_PROMPT_CHARS).toWellFormed(),
 		outcome,
-		cause: failure?.class ?? "unknown",
-		model: failure?.model ?? (reply ? `${reply.provider}/${reply.model}` : record.model),
-		error: messageIn(failure?.error ?? excerptOf(outcome === "gave_up" ? (reply?.errorMessage ?? "") : "", [])),
+		waitingUntil: isRunning && waitEndsAtMs > Date.now() ? new Date(waitEndsAtMs).toISOString() : undefined,
+		...causesOf(tally, replyIn(last), outcome),
 		lastFailureAt: at,
-		...sums,
-		notes,
-		resume: resumeCommand({ file, cwd, command, flags }),
+		failures: sumOf(tally.models, "failures"),
+		waitedMs: sumOf(tally.models, "waitedMs"),
+		fallbackCostUsd: tally.costUsd,
+		notes: notes.map(({ line }) => line),
+		doubts: notes.flatMap(({ kind, line }) => (kind === "doubt" ? line : [])),
+		resume: resumeCommand({ file, cwd, agentDir, command, flags }),
+	};
+	return { session, models: tally.models };
+}
+
+function replyIn(entry: SessionEntry | undefined): AssistantMessage | undefined {
+	return entry?.type === "message" && entry.message.role === "assistant" ? entry.message : undefined;
+}
+
+function causesOf(
+	{ commonestFailure, latestFailure, model }: Tally,
+	reply: AssistantMessage | undefined,
+	outcome: SessionReport["outcome"],
+): Pick<SessionReport, "cause" | "model" | "lastCause" | "error"> {
+	const finalError = outcome === "gave_up" ? reply?.errorMessage : undefined;
+	return {
+		cause: commonestFailure?.class ?? "unknown",
+		model: commonestFailure?.model ?? (reply ? fullName({ provider: reply.provider, id: reply.model }) : model),
+		lastCause: latestFailure?.class ?? "unknown",
+		error: messageIn(latestFailure?.error ?? excerptOf(finalError ?? "", [])),
 	};
 }
 
-/** `burst` is how the latest failure's trying ended. Where it has not, an error in the transcript is not the end. */
-function outcomeOf(tail: SessionEntry[], burst: SessionReport["outcome"] | undefined): SessionReport["outcome"] {
+function outcomeOf(tail: SessionEntry[], { ending, job }: Tally): SessionReport["outcome"] {
 	const shown = latestOutcome(tail);
-	if (shown === undefined) return burst ?? "unfinished";
-	if (shown === "finished") return "recovered";
+	if (shown === undefined) return ending ?? "unfinished";
+	if (shown === "finished") return ({ done: "recovered", open: "unfinished", failed: "gave_up" } as const)[job];
 	if (tail.some((entry) => dataOf(entry, "resilience.burst")?.outcome === "cancelled")) return "cancelled";
-	return shown === "gave_up" && burst === "unfinished" ? burst : shown;
-}
-
-/** What our entries say of the time since `sinceMs`. */
-interface OurRecord extends Pick<SessionReport, "cwd" | "model" | "notes"> {
-	flags: string[];
-	command: string[];
-	hasPrompts: boolean;
-	/** The waits of a series of failures that no burst has summed up, as when the process was killed in one. */
-	waits: [fromMs: number, toMs: number][];
-	failure?: AttemptEntry & { at: string };
-	burst?: SessionReport["outcome"];
-	/** Of the latest switch, repair, doubt, resume or spending. */
-	eventAt?: string;
-	sums: Pick<SessionReport, "failures" | "waitedMs" | "fallbackCostUsd">;
-}
-
-async function readRecord(file: string, sinceMs: number): Promise<OurRecord | undefined> {
-	let record: OurRecord | undefined;
-	for await (const entry of headerAndOurEntries(file)) {
-		const cwd = record?.cwd ?? (entry as { cwd?: unknown } | undefined)?.cwd;
-		if (typeof cwd !== "string") return undefined;
-		record ??= {
-			cwd,
-			model: "",
-			notes: [],
-			flags: [],
-			command: [],
-			hasPrompts: false,
-			waits: [],
-			sums: { failures: 0, waitedMs: 0, fallbackCostUsd: 0 },
-		};
-		const { flags = record.flags, command = record.command, prompts } = dataOf(entry, "resilience.run") ?? {};
-		Object.assign(record, { flags, command, hasPrompts: prompts ? prompts.length > 0 : record.hasPrompts });
-		if (entry && Date.parse(entry.timestamp) >= sinceMs) takeIn(record, entry);
-	}
-	return record;
-}
-
-function takeIn(record: OurRecord, entry: SessionEntry): void {
-	const { sums } = record;
-	const [attempt, burst] = [dataOf(entry, "resilience.attempt"), dataOf(entry, "resilience.burst")];
-	const [note, spend] = [dataOf(entry, "resilience.note"), dataOf(entry, "resilience.spend")];
-	const fallback = dataOf(entry, "resilience.route")?.fallback;
-	const isResume = entry.type === "custom_message" && entry.customType === RESUME_MESSAGE;
-	if (note || spend || fallback || isResume) record.eventAt = entry.timestamp;
-	if (note && !record.notes.includes(note.line)) record.notes = [...record.notes, note.line].slice(-MAX_NOTES);
-	record.model = note?.model ?? fallback ?? record.model;
-	record.burst = attempt ? "unfinished" : (burst?.outcome ?? record.burst);
-	sums.fallbackCostUsd = spend?.totalUsd ?? sums.fallbackCostUsd;
-	sums.waitedMs += Object.values(burst?.waitedMs ?? {}).reduce((sum, ms) => sum + ms, 0);
-	const atMs = Date.parse(entry.timestamp);
-	const run = dataOf(entry, "resilience.run");
-	if (burst) record.waits = [];
-	if (isResume || run) endWaits(record, run?.stoppedAtMs ?? atMs);
-	if (!attempt) return;
-	// A wait may have been ended early.
-	record.waits = record.waits.map(([fromMs, toMs]) => [fromMs, Math.min(toMs, atMs)]);
-	record.waits.push([atMs, attempt.nextAtMs ?? (attempt.action === "retry" ? attempt.resetAtMs : undefined) ?? atMs]);
-	sums.failures++;
-	record.failure = { ...attempt, at: entry.timestamp };
-}
-
-function endWaits(record: OurRecord, endMs: number): void {
-	for (const [fromMs, toMs] of record.waits.splice(0))
-		record.sums.waitedMs += Math.max(0, Math.round(Math.min(toMs, endMs) - fromMs));
+	// Where the trying has not ended, an error in the transcript is not the end.
+	return shown === "gave_up" && ending === "unfinished" ? ending : shown;
 }
