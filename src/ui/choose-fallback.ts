@@ -34,14 +34,20 @@ export async function modelsToOffer({ session, selection, ports, models }: Servi
 		hasUnknownPrice(model) ? Number.MAX_VALUE : model.cost.input + model.cost.output;
 	const rankOf = (model: PiModel): number => (favourites.has(fullName(model)) ? -1 : costOf(model));
 	const ranked = others.toSorted((a, b) => rankOf(a) - rankOf(b));
-	const usable = models.candidates(
-		selection.primary,
-		ranked.slice(0, 3 * MAX_OFFERED).map(fullName),
-		conversationSize(ctx),
-	);
-	return ranked
-		.filter((model) => usable.some(({ target, unusable }) => nameOf(target) === fullName(model) && !unusable))
-		.slice(0, MAX_OFFERED);
+	const size = conversationSize(ctx);
+	const isUsable = (model: PiModel): boolean =>
+		models
+			.candidates(selection.primary, [fullName(model)], size)
+			.some(({ target, unusable }) => nameOf(target) === fullName(model) && !unusable);
+	// One provider's many free models must not crowd out every other provider.
+	const share = Math.ceil(MAX_OFFERED / new Set(ranked.map(({ provider }) => provider)).size);
+	const offered: PiModel[] = [];
+	for (const model of ranked) {
+		const hasRoom =
+			favourites.has(fullName(model)) || offered.filter((one) => one.provider === model.provider).length < share;
+		if (offered.length < MAX_OFFERED && hasRoom && isUsable(model)) offered.push(model);
+	}
+	return offered;
 }
 
 /** Puts the model that the user picks on the chain. Returns false if the user picks none. */
