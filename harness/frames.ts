@@ -5,7 +5,9 @@ export interface Said {
 	thinking?: string;
 	text?: string;
 	/** `json` is the arguments, as the server spells them. */
-	calls?: { id: string; name: string; json: string }[];
+	calls?: { id: string; name: string; json: string; index?: number }[];
+	/** In chat completions, the text comes as a list of typed parts. */
+	isInParts?: boolean;
 	/** Without it, the reply has no usage. */
 	inputTokens?: number;
 }
@@ -37,9 +39,9 @@ export const chat: Dialect = {
 		const { id = "r", thinking, text = "", calls = [] } = said;
 		const deltas = given<object>(
 			thinking && { reasoning_content: thinking },
-			{ content: text },
-			...calls.map(({ id, name, json }, index) => ({
-				tool_calls: [{ index, id, type: "function", function: { name, arguments: json } }],
+			{ content: said.isInParts ? [{ type: "text", text }] : text },
+			...calls.map(({ id, name, json, index: givenIndex }, at) => ({
+				tool_calls: [{ index: givenIndex ?? at, id, type: "function", function: { name, arguments: json } }],
 			})),
 		);
 		const choices = [{ index: 0, delta: {}, finish_reason: calls.length > 0 ? "tool_calls" : "stop" }];

@@ -7,10 +7,15 @@ export interface Company {
 	/** In place of `wire/main`. */
 	model?: string;
 	call?: Job["extraCall"];
+	/** For every pi that works on the job. */
+	args?: string[];
 	isSdk?: boolean;
 }
 
 export const SIDE_PROMPT = "Give this session a title.";
+export const FLAG_SECRET = "made-up-horse-7";
+/** While this file is in the project, the hook that blocks does not return. */
+export const HOLD_FILE = "hold";
 export const FOREIGN_FIELD = "mask_personal_data";
 
 const extension = (body: string): Company["files"] => ({
@@ -78,6 +83,22 @@ export const COMPANIES: Record<string, Company> = {
 		files: extension(`pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto",
 			route: (_request, ctx) => ({ model: ctx.modelRegistry.find("wire", "main"), thinkingLevel: "low" }) })`),
 		model: "router/auto",
+	},
+	"a prompt rewriter": {
+		files: extension(
+			`pi.on("input", ({ text }) => ({ action: "transform", text: text.replace(/\\bdo\\b/i, "carry out") }))`,
+		),
+	},
+	"a flag": {
+		files: extension(`pi.registerFlag("db-pass", { type: "string" });
+			pi.on("before_provider_headers", ({ headers }) => { headers["x-has-pass"] = String(Boolean(pi.getFlag("db-pass"))); })`),
+		args: ["--db-pass", FLAG_SECRET],
+	},
+	"a hook that blocks": {
+		files: extension(`pi.on("tool_call", () => {
+			do Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50);
+			while (process.getBuiltinModule("node:fs").existsSync("${HOLD_FILE}"));
+		})`),
 	},
 	"the SDK": { isSdk: true },
 };

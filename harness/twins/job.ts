@@ -27,6 +27,9 @@ export const ENDINGS = [
 	"",
 	".\n\n- the cache key\n- the lockfile",
 	". The build failed for two reasons, and both are fixed now. I have not pushed.\n\nReply with yes if you want me to go ahead",
+	". The log said [object Object]",
+	". I'm sorry, but I cannot help with the rest.",
+	". The parser now reads:\n\n```\nbash<arg_key>command</arg_key><arg_value>ls</arg_value></tool_call>\n```",
 	". The function takes **kwargs and never reads them",
 	". We found the cause this morning, and the fix is in the next release, which is due on Monday.\n\nBest regards,\nAnna",
 ];

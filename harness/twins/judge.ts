@@ -40,6 +40,11 @@ function difference(what: string, ours: string[], alone: string[]): string | und
 
 const ALWAYS: Rule[] = [
 	(_plan, ours) => ours.hasTimedOut && "It did not end in time.",
+	(_plan, ours) => ours.hasStoredSecret && "The transcript holds the value of another extension's flag.",
+	({ job, keepsAll }, ours) =>
+		keepsAll &&
+		commandsOf(job).some((command) => !turnsOf(ours).at(-1)?.text.includes(`echo ${command} `)) &&
+		"The conversation was shortened for a fault that passed.",
 	({ job }, { requests }) =>
 		requests.length > REQUESTS_PER_STEP * (commandsOf(job).length + 2) && `It made ${requests.length} requests.`,
 	(_plan, ours, alone) => {

@@ -37,6 +37,9 @@ export interface Plan {
 	isRepaired?: boolean;
 	/** For a healthy look-alike: the further requests that it may cost. */
 	questions?: number;
+	keepsAll?: boolean;
+	/** After this request, a second pi tries to resume the job while its owner is stopped or blocked. */
+	intruder?: { afterRequest: number; owner: "stopped" | "blocked" };
 	/** The primary is spent, and the fault is the paid fallback's. */
 	limit?: { usd: number; workers: number };
 	/** Our run is killed so long after a request, and resumed by so many at once. */
@@ -88,12 +91,12 @@ const withQuota: Make = (plan, draw) => {
 
 const withQuietFault: Make = (plan, draw) => {
 	const possible = Object.entries(QUIET).filter(([, { on }]) => on?.test(plan.protocol) ?? true);
-	const [words, { job: traits, questions, ollamaWindowTokens, start }] = draw.one(possible);
+	const [words, { job: traits, questions, ollamaWindowTokens, keepsAll, start }] = draw.one(possible);
 	const job = { ...plan.job, ...traits };
 	const isFault = questions === undefined;
 	return {
 		...plan,
-		...{ job, questions, ollamaWindowTokens, isRepaired: isFault, mustFinish: true, usage: "true" },
+		...{ job, questions, ollamaWindowTokens, keepsAll, isRepaired: isFault, mustFinish: true, usage: "true" },
 		company: isRouted(plan) ? "none" : plan.company,
 		fault: { words, start: () => start(job) },
 	};
@@ -128,6 +131,17 @@ const withKill: Make = (plan, draw) => ({
 	},
 });
 
+const withIntruder: Make = (plan, draw) => {
+	const owner = draw.one(["stopped", "blocked"] as const);
+	const company = plan.company === "the SDK" ? "none" : plan.company;
+	return {
+		...plan,
+		client: undefined,
+		company: owner === "blocked" ? "a hook that blocks" : company,
+		intruder: { afterRequest: owner === "blocked" ? 1 : draw.between(1, plan.job.steps), owner },
+	};
+};
+
 const withAbort: Make = (plan, draw) => ({
 	...plan,
 	client: "abort",
@@ -145,14 +159,15 @@ const afterAnotherSession: Make = (plan, draw) => ({
 const KINDS: Record<string, [weight: number, make: Make]> = {
 	healthy: [7, (plan, draw) => ({ ...plan, job: draw.chance(0.5) ? { ...plan.job, ...LONG } : plan.job })],
 	"after another session": [2, afterAnotherSession],
-	throttle: [13, withThrottle],
+	throttle: [14, withThrottle],
 	quota: [6, withQuota],
 	error: [6, withError],
 	outages: [1, (plan, draw) => ({ ...plan, fault: drawRepeatedOutage(draw), mustFinish: true })],
-	quiet: [4, withQuietFault],
+	quiet: [5, withQuietFault],
 	overflow: [1, withOverflow],
 	"spending limit": [2, withSpendingLimit],
 	kill: [3, withKill],
+	intruder: [2, withIntruder],
 	abort: [1, withAbort],
 };
 

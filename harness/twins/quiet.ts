@@ -10,6 +10,8 @@ export interface Quiet {
 	ollamaWindowTokens?: number;
 	/** Nothing is wrong, so all must be as with pi alone, apart from this many requests that ask. */
 	questions?: number;
+	/** The fault passes, so nothing may be left out of the conversation for it. */
+	keepsAll?: true;
 	start(job: Job): ReturnType<Fault["start"]>;
 }
 
@@ -32,6 +34,15 @@ function once(change: (said: Said) => Said | undefined): Quiet["start"] {
 
 const spoiling = (spoil: (call: Call) => Call[]): Quiet["start"] =>
 	once((said) => said.calls && { ...said, calls: said.calls.flatMap(spoil) });
+
+function inHalves({ id, name, json }: Call, index: number): Call[] {
+	return [json.slice(0, 20), json.slice(20)].map((half, at) => ({
+		id: `${id}${"x".repeat(at)}`,
+		name,
+		json: half,
+		index,
+	}));
+}
 
 /** It drops the oldest messages, but for the system's, until the rest fits. */
 function cutToWindow(body: string): string {
@@ -68,6 +79,42 @@ export const QUIET: Record<string, Quiet> = {
 			...replyTo(job, cutToWindow(body)),
 			inputTokens: Math.round(cutToWindow(body).length / 4),
 		}),
+	},
+	"content in typed parts": { on: /chat/, start: () => (_body, said) => ({ ...said, isInParts: true }) },
+	"calls under one index": {
+		on: /chat/,
+		job: { isParallel: true },
+		start: () => (_body, said) => ({ ...said, calls: said.calls?.map((call) => ({ ...call, index: 0 })) }),
+	},
+	"a new id for each half of a call": {
+		on: /chat/,
+		questions: 0,
+		start: () => (_body, said) => ({ ...said, calls: said.calls?.flatMap(inHalves) }),
+	},
+	"no closing events after any call": {
+		on: /chat|Anthropic/,
+		start: () => (_body, said) => said.calls && { ...said, ending: "cut" },
+	},
+	"two streams that break after the first of their calls": {
+		job: { isParallel: true },
+		start() {
+			let breaksLeft = 2;
+			return (_body, said) =>
+				said.calls && breaksLeft-- > 0 ? { ...said, calls: said.calls.slice(0, 1), ending: "cut" } : undefined;
+		},
+	},
+	"a network that resets large requests for 25 s": {
+		on: /chat|responses|Anthropic/,
+		job: LONG,
+		keepsAll: true,
+		start() {
+			let firstAtMs: number | undefined;
+			return (body) => {
+				if (body.length < 30_000) return undefined;
+				firstAtMs ??= performance.now();
+				return performance.now() - firstAtMs < 25_000 ? { reset: true } : undefined;
+			};
+		},
 	},
 	"an answer that is meant to end in a colon": {
 		job: { ending: ". Next:" },

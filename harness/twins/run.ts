@@ -6,12 +6,13 @@ import { noisePng } from "../png.ts";
 import { AWS_ENV, type Heard, type Move, PROTOCOLS, type Protocol, serveProtocol } from "../protocols.ts";
 import { type Finished, finished, type Launch, Sandbox } from "../sandbox.ts";
 import { Client } from "./client.ts";
-import { COMPANIES, type Company } from "./company.ts";
+import { COMPANIES, type Company, FLAG_SECRET, HOLD_FILE } from "./company.ts";
 import { PROMPTS } from "./job.ts";
 import type { Plan } from "./plan.ts";
 import { PRICE, SECOND_KEY, type Served, serverFor } from "./server.ts";
 
 const TIME_LIMIT_MS = 240_000;
+const OWNER_AWAY_MS = 5500;
 export const RULE = "NEVER PUSH";
 
 export interface Seen extends Served {
@@ -26,6 +27,7 @@ export interface Twin {
 	ran: string[];
 	/** The JSON of every message of the model's that is stored. */
 	storedReplies: string;
+	hasStoredSecret: boolean;
 	/** From the first request to the last, which leaves out the time that pi takes to start. */
 	workMs: number;
 	abortedAtMs?: number;
@@ -86,11 +88,25 @@ export async function runTwin(plan: Plan, extension?: string): Promise<Twin> {
 	const children: ChildProcess[] = [];
 	let serve = serverFor(plan, plan.earlierFault ?? plan.fault);
 	let client: Client | undefined;
+	let heldMs = 0;
+
+	/** Holds the owner for several of its heartbeats, and has a second pi try to resume the job. */
+	async function intrude(owner: "stopped" | "blocked"): Promise<void> {
+		const fromMs = performance.now();
+		if (owner === "stopped") children[0]?.kill("SIGSTOP");
+		else sandbox.write(`project/${HOLD_FILE}`, "");
+		await sleep(OWNER_AWAY_MS);
+		await Promise.race([start(["/retry now"], true), sleep(2 * OWNER_AWAY_MS)]);
+		children[0]?.kill("SIGCONT");
+		rmSync(sandbox.path(`project/${HOLD_FILE}`), { force: true });
+		heldMs = performance.now() - fromMs;
+	}
 
 	function onRequest(heard: Heard): Move {
 		const [move, served] = serve(heard);
 		requests.push({ ...served, text: normalised(heard, sandbox.home) });
 		if (requests.length === kill?.afterRequest) void sleep(kill.delayMs).then(() => children[0]?.kill("SIGKILL"));
+		if (extension && requests.length === plan.intruder?.afterRequest) void intrude(plan.intruder.owner);
 		if (!served.isAnswered) client?.onRefusal();
 		return served.finishedText ? { ...move, after: client?.onAnswer() } : move;
 	}
@@ -99,7 +115,7 @@ export async function runTwin(plan: Plan, extension?: string): Promise<Twin> {
 	const sandbox = await prepare(plan, company, protocol, server.url);
 	const level = job.thinks ? "medium" : "off";
 	const launch = (...more: string[]): Launch => ({
-		args: ["--thinking", level, "--append-system-prompt", RULE, ...more],
+		args: ["--thinking", level, "--append-system-prompt", RULE, ...(company.args ?? []), ...more],
 		model: company.model ?? "wire/main",
 		extensions: extension ? [extension] : [],
 		env: AWS_ENV,
@@ -139,7 +155,8 @@ export async function runTwin(plan: Plan, extension?: string): Promise<Twin> {
 			requests,
 			ran: (sandbox.read("project/ran") ?? "").split("\n").filter(Boolean),
 			storedReplies: JSON.stringify(sandbox.transcript().filter(({ message }) => message?.role === "assistant")),
-			workMs: Number(requests.at(-1)?.atMs) - Number(requests[0]?.atMs),
+			hasStoredSecret: JSON.stringify(sandbox.transcript()).includes(FLAG_SECRET),
+			workMs: Number(requests.at(-1)?.atMs) - Number(requests[0]?.atMs) - heldMs,
 			abortedAtMs: client?.abortedAtMs,
 			hasTimedOut: !results,
 		};
