@@ -104,7 +104,7 @@ function rejectedIn({ history, changes, error }: Attempt): Rejected {
 	const { text, words, status } = gatherEvidence({ errorMessage: error }, 0);
 	const request = { provider: "a", api: "openai-completions", effort: "medium" as const, foreign: ["mask"] };
 	const size = { counted: 0, uncounted: charsOf(history) / 4 };
-	return { ...sentWith(history, changes), history, ...request, size, isLargest: true, text, words, status };
+	return { ...sentWith(history, changes), history, ...request, size, model: "1", isLargest: true, text, words, status };
 }
 
 /** One session, whose provider has answered before. */

@@ -305,6 +305,8 @@ export const WORDING_SAMPLES: Record<Idea, IdeaSamples> = {
 	connectionBroke: samples(
 		"transient",
 		`400 ECONNRESET | 400 economy
+		Provider finish_reason: abort | 400 Bad finish reason
+		This operation was aborted | 400 Bad operation
 		400 ETIMEDOUT | 400 Bad timeout value
 		400 EPIPE | 400 Bad pipe
 		400 EPROTO | 400 Bad proto

@@ -5,7 +5,7 @@ import type { Services } from "../pi/services.ts";
 
 const USAGE = "Usage: /fallback account <provider> <name>, such as openai-codex work.";
 
-/** Saves a further login for a provider. pi's own /login then signs in to it. */
+/** Saves another login for a provider. pi's own /login then signs in to it. */
 export async function addLogin(
 	{ session, accounts, models }: Services,
 	argument: string,

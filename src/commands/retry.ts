@@ -2,6 +2,7 @@ import { gatherEvidence } from "../core/failure/evidence.ts";
 import { excerptOf } from "../core/failure/redact.ts";
 import { Recovery } from "../core/recovery.ts";
 import { JobsFeature } from "../features/jobs/feature.ts";
+import { neededDiagnosis } from "../features/repair/diagnosis/need.ts";
 import { RepairFeature } from "../features/repair/feature.ts";
 import { repairsFor } from "../features/repair/repairs.ts";
 import { planHandOver } from "../pi/recovery/hand-over.ts";
@@ -12,6 +13,10 @@ import { offNote, reload, switchRetry } from "./settings.ts";
 import { statsTable } from "./stats.ts";
 import { status } from "./status.ts";
 import type { Actions } from "./subcommands.ts";
+
+const DIAGNOSIS_NOTE = "If it comes again and no fallback is ready, short test requests look for the cause.";
+const REFUSED_KEY_NOTE =
+	"Gateways send this in outages too. So if the key has worked in this session and no fallback is ready, up to 6 requests go out over 14s before the step below. --keep-trying adds one a minute for 10 minutes.";
 
 export const RETRY_ACTIONS: Actions<"retry"> = {
 	"": status,
@@ -62,10 +67,16 @@ async function test(services: Services, errorMessage: string): Promise<string> {
 		size: { counted: 0, uncounted: 0 },
 	};
 	const repairs = session.settings.repair.enabled ? repairsFor(rejection, failure).map(({ name }) => name) : [];
+	const circumstances = { hasAnswered: true, endsInResults: false, largestTokens: () => 0 };
+	const isLookedInto =
+		session.settings.repair.enabled &&
+		turn.dispatcher.mayProbe() &&
+		neededDiagnosis(failure, circumstances) === "whole";
 	return [
 		`${failure.class} by rule ${failure.rule}: ${failure.reason}.`,
 		...(failure.waitMs ? [`Stated wait: ${duration(failure.waitMs)}.`] : []),
 		...(repairs.length > 0 ? [`Repair, if the request bears it out: ${repairs.join(", or ")}.`] : []),
+		...(isLookedInto ? [failure.trait === "key_rejected" ? REFUSED_KEY_NOTE : DIAGNOSIS_NOTE] : []),
 		...offNote(services),
 		`Next: ${piRetry ? `left to pi's retry, up to ${piRetry.of} times.` : describeStep(step, nowMs)}`,
 	].join("\n");

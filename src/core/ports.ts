@@ -70,6 +70,8 @@ export interface RemedyContext<Attempt> {
 	hasAnswered(): boolean;
 	/** Whether nothing may be changed or learned yet, since the failure may pass. */
 	needsTime(incident: Incident, isProven?: boolean): boolean;
+	/** Whether pi alone, had it met the same failures, would have a try left. */
+	isPiStillTrying(incident: Incident): boolean;
 	/** For the failure of a probe that says nothing about the cause, such as a throttle. */
 	retryOrSwitch(incident: Incident): Promise<StepAfterFailure>;
 }

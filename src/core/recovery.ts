@@ -6,6 +6,8 @@ import { nextStep } from "./next-step.ts";
 import { alternatives, firstHealthy, switchTo } from "./policy/candidates.ts";
 import { type Decision, decide, retryInputOf } from "./policy/decide.ts";
 import { needsTime, type Proposal } from "./policy/proposal.ts";
+import type { RetryInput } from "./policy/retry-delay.ts";
+import { isPiStillTrying } from "./policy/retry-delay.ts";
 import { policyInput, withCredential } from "./policy-input.ts";
 import type { Permit, Ports, Remedy, RemedyContext } from "./ports.ts";
 import { recordFailure } from "./record-failure.ts";
@@ -239,19 +241,19 @@ export class Recovery<Attempt = unknown> {
 		const request = this.#request;
 		const limits = this.#ports.limits();
 		const hasAnswered = (): boolean => this.#ports.targets.hasAnswered(target.provider);
+		const retrying = ({ failure, endedAtMs: nowMs }: Incident): RetryInput =>
+			retryInputOf(failure, {
+				history: request.history,
+				active: target,
+				nowMs,
+				hasAnswered: hasAnswered(),
+				random: 0.5,
+				limits,
+			});
 		const context: RemedyContext<Attempt> = {
 			...{ attempt, request, limits, hasAnswered },
-			needsTime({ failure, endedAtMs: nowMs }, isProven) {
-				const input = {
-					history: request.history,
-					active: target,
-					nowMs,
-					hasAnswered: hasAnswered(),
-					random: 0.5,
-					limits,
-				};
-				return needsTime(retryInputOf(failure, input), isProven);
-			},
+			needsTime: (incident, isProven) => needsTime(retrying(incident), isProven),
+			isPiStillTrying: (incident) => isPiStillTrying(retrying(incident)),
 			retryOrSwitch: async (incident) => (await this.onFailure(incident, tell)).step,
 		};
 		return this.#remedies.map((remedy) => [remedy, context]);

@@ -3,12 +3,14 @@
 
 import type { FeatureClass } from "../pi/services.ts";
 import { CredentialsFeature } from "./credentials/feature.ts";
+import { DialectsFeature } from "./dialects/feature.ts";
 import { GuardsFeature } from "./guards/feature.ts";
 import { JobsFeature } from "./jobs/feature.ts";
 import { PaceFeature } from "./pace/feature.ts";
 import { PlansFeature } from "./plans/feature.ts";
 import { RepairFeature } from "./repair/feature.ts";
 import { SizeFeature } from "./size/feature.ts";
+import { SlowServerFeature } from "./slow-server/feature.ts";
 import { SpendingFeature } from "./spending/feature.ts";
 import { ToolCallsFeature } from "./tool-calls/feature.ts";
 
@@ -18,7 +20,9 @@ export const FEATURES: readonly FeatureClass[] = [
 	PlansFeature,
 	PaceFeature,
 	CredentialsFeature,
+	SlowServerFeature,
 	RepairFeature,
+	DialectsFeature,
 	ToolCallsFeature,
 	SizeFeature,
 	GuardsFeature,

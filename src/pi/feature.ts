@@ -42,12 +42,13 @@ export type Inspection =
 	/** With `ifNothingBetter`, the reply is the answer after all if asking again fails, and that line says so. */
 	| { kind: "reject"; objection: Objection; ifNothingBetter?: string };
 
-/** Looks at a turn's reply before pi acts on it. Every check amends before any inspects. */
+/** Looks at a reply before pi acts on it. Every check amends before any inspects. */
 export interface ReplyCheck {
 	/** Gives the reply as the provider meant it, if that differs. */
 	amend?(exchange: Exchange): AssistantMessage | undefined;
-	/** The first result counts. */
+	/** For a turn's reply. The first result counts. */
 	inspect?(exchange: Exchange): Promise<Inspection | undefined>;
+	inspectSummary?(summary: AssistantMessage): Objection | undefined;
 }
 
 /** pi's request for a summary, which a feature may change and send several times. */

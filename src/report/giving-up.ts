@@ -26,8 +26,8 @@ const WORDS: Record<FailureClass, { cause: string; next: string }> = {
 	truncated: { cause: "The reply keeps reaching the output limit", next: "Ask the model to go on." },
 	stalled: { cause: "The request to % stalled", next: "Resume with /retry now." },
 	false_finish: {
-		cause: "The model writes its tool calls as text",
-		next: `Choose another model with /model, ${RESUME}`,
+		cause: "% passes the model's tool calls on as text",
+		next: `Turn on the server's tool parser (--tool-call-parser in vLLM, --jinja in llama.cpp) or choose another model, ${RESUME}`,
 	},
 	loop: { cause: "The model is stuck in a loop", next: "Reword the request, or choose another model with /model." },
 };

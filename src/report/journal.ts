@@ -36,7 +36,7 @@ const NOTABLE_RECOVERY_MS = 10_000;
 /** A wait that ends within this of what the transcript says already is not recorded again. */
 const RECORDED_WAIT_TOLERANCE_MS = 3000;
 
-/** How a request's trying ends. One that is `unfinished` leaves no burst, as if the process had been killed. */
+/** How a request's trying ends. One that is `unfinished` leaves no entry, as if the process had been killed. */
 export type Closing = BurstEntry["outcome"] | "unfinished";
 
 interface Host {

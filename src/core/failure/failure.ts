@@ -62,6 +62,8 @@ export interface Failure {
 	limit?: { tokens: number; scale: number; isStated: boolean };
 	/** A control request has failed too, so the request is not at fault. */
 	isOutage?: boolean;
+	/** An experiment needs the next attempt within this time, however far the backoff has grown. */
+	retryWithinMs?: number;
 	/** What to tell the model before it is asked again. */
 	nudge?: string;
 	/** The part of the reply that the model has to see beside the nudge. */
@@ -76,7 +78,7 @@ export interface HttpResponse {
 /** A limit that reopens later than this is a quota, and one that reopens sooner a throttle. */
 export const LONGEST_THROTTLE_MS = 15 * 60_000;
 
-/** Whether time alone is likely to cure the failure. */
+/** Whether time alone is likely to end the failure. */
 export function passesWithTime(failureClass: FailureClass): boolean {
 	return failureClass === "rate_limit" || failureClass === "transient";
 }

@@ -50,14 +50,7 @@ export function headerBudgets(headers: Headers, nowMs: number): HeaderBudget[] {
 	const add = (name: string, remaining: string | undefined, reset: string | undefined): void => {
 		const resetMs = msUntil(reset, fromMs);
 		if (!PLAIN_NUMBER.test(remaining ?? "") || !(resetMs > 0)) return;
-		// Anthropic does not count what is read from its cache.
-		const tokens = /output.token/.test(name)
-			? "output tokens"
-			: name.startsWith("anthropic-")
-				? "uncached tokens"
-				: "tokens";
-		const unit = name.includes("token") ? tokens : "requests";
-		budgets.push({ unit, remaining: Number(remaining), resetMs });
+		budgets.push({ unit: unitIn(name), remaining: Number(remaining), resetMs });
 	};
 	for (const [name, value] of Object.entries(headers)) {
 		if (/rate-?limit.*remaining/.test(name)) add(name, value, headers[name.replace("remaining", "reset")]);
@@ -69,6 +62,13 @@ export function headerBudgets(headers: Headers, nowMs: number): HeaderBudget[] {
 	// Its earlier form: `limit=10, remaining=0, reset=3`.
 	add("", headers.ratelimit?.match(/\bremaining=(\d+)/)?.[1], headers.ratelimit?.match(/\breset=(\d+)/)?.[1]);
 	return budgets;
+}
+
+function unitIn(headerName: string): HeaderBudget["unit"] {
+	if (!headerName.includes("token")) return "requests";
+	if (/output.token/.test(headerName)) return "output tokens";
+	// Anthropic does not count what is read from its cache.
+	return headerName.startsWith("anthropic-") ? "uncached tokens" : "tokens";
 }
 
 /** The gap at which requests of this size fit what is left of the short budgets, if the headers describe any. */

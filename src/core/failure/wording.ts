@@ -185,6 +185,8 @@ export const WORDING = {
 		errno: /\b(?:econn\w+|etimedout|epipe|eproto|und err|err (?:http2|ssl|stream|socket)|broken pipe|hang ?up)\b/,
 		broke:
 			/(?:connection|socket|stream|peer|transport) (?:\w+ ){0,3}(?:reset|closed|lost|aborted|dropped|interrupted|disconnected|terminated|broken|ended)/,
+		// The user's own abort is no error, so these are the server's or a proxy's.
+		aborted: /(?:finish reason:? abort|operation was aborted)/,
 		timedOut: /(?:timed out|deadline (?:exceeded|expired)|context canceled)/,
 		chinese: /(?:超时|连接.{0,4}(?:失败|中断|断开|重置)|网络(?:错误|异常))/,
 	},

@@ -123,7 +123,7 @@ export interface Health {
 	leases: Table<Lease>;
 	/** By `accountKeyOf`. */
 	planWindows: Table<PlanWindow & { sinceMs: number }>;
-	/** Proven repairs that lose no content, by their id. */
+	/** Proven repairs that lose no content, by their id. The table has its name from the stored format. */
 	cures: Table<StoredRepair>;
 	/** By the same key: a repair that loses quality, whose cause only one session has met, and only once. */
 	sightings: Table<{ sinceMs: number; untilMs: number }>;

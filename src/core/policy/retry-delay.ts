@@ -16,6 +16,9 @@ const QUOTA_POLL: Backoff = { baseMs: 60_000, capMs: 10 * 60_000, share: 0.4, do
 const LONGEST_DISGUISED_OUTAGE_MS = 10 * 60_000;
 /** However short the user has made pi's backoff. */
 const FEWEST_OUTAGE_RETRIES = 6;
+/** With the first attempt, its resend and the control request, that makes six requests. */
+const REFUSED_KEY_RETRIES = 3;
+const REFUSED_KEY_POLL_MS = 60_000;
 const MAX_NUDGED_RETRIES = 4;
 const TIMED_CLASSES: readonly FailureClass[] = ["rate_limit", "transient", "quota", "stalled", "empty", "unknown"];
 
@@ -72,8 +75,8 @@ function piDelayMs({ retry, delayedMs, limits }: RetryInput): number {
 /** How much longer time, in place of a count, allows retries; nothing where the count decides. */
 export function timeLeftMs(input: RetryInput): number | undefined {
 	const { failure, retry, failedMs, leftMs, hasAnswered, limits } = input;
-	const isCurable = TIMED_CLASSES.includes(failure.class) && (failure.trait !== "no_credit" || failure.waitMs);
-	if (leftMs !== undefined && isCurable) return leftMs;
+	const mayPass = TIMED_CLASSES.includes(failure.class) && (failure.trait !== "no_credit" || failure.waitMs);
+	if (leftMs !== undefined && mayPass) return leftMs;
 	if (isLoading(input)) return limits.loadingMs - failedMs;
 	if (isDisguisedOutage(input) && hasAnswered) {
 		const outageMs =
@@ -88,6 +91,7 @@ export function timeLeftMs(input: RetryInput): number | undefined {
 export function retryDelayMs(input: RetryInput): number | undefined {
 	const { failure, retry, limits } = input;
 	if (failure.retryForbidden) return undefined;
+	if (isDisguisedOutage(input) && failure.trait === "key_rejected") return refusedKeyDelayMs(input);
 	const isOwed = failure.doubtful && retry <= limits.piRetries;
 	const ownMs = ownDelayMs(input);
 	const leftMs = timeLeftMs(input);
@@ -95,9 +99,22 @@ export function retryDelayMs(input: RetryInput): number | undefined {
 	return leftMs === undefined ? piDelayMs(input) : Math.min(piDelayMs(input), ownMs ?? leftMs);
 }
 
+/**
+ * Gateways refuse a good key during their outages, but providers block an account that keeps sending a bad one. So a
+ * key that has worked gets a few retries at pi's own times, and under `keepTryingMs` then one a minute.
+ */
+function refusedKeyDelayMs(input: RetryInput): number | undefined {
+	const { retry, hasAnswered, failedMs, leftMs = 0, limits } = input;
+	if (input.failure.doubtful && retry <= limits.piRetries) return piDelayMs(input);
+	if (!hasAnswered) return undefined;
+	if (retry <= Math.min(limits.piRetries, REFUSED_KEY_RETRIES)) return piDelayMs(input);
+	const hasTime = failedMs < LONGEST_DISGUISED_OUTAGE_MS && leftMs >= REFUSED_KEY_POLL_MS;
+	return hasTime ? REFUSED_KEY_POLL_MS : undefined;
+}
+
 function ownDelayMs(input: RetryInput): number | undefined {
 	const { failure, retry, delayedMs, limits } = input;
-	const delayMs = failure.waitMs ?? guessedDelayMs(input);
+	const delayMs = failure.waitMs ?? Math.min(guessedDelayMs(input), failure.retryWithinMs ?? Number.POSITIVE_INFINITY);
 	const leftMs = timeLeftMs(input);
 	// The last try comes at the limit, but a stated wait cannot be cut short.
 	if (leftMs !== undefined) return leftMs > (failure.waitMs ?? 0) ? Math.min(delayMs, leftMs) : undefined;

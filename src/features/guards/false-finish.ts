@@ -25,23 +25,41 @@ export function isStandIn(text: string): boolean {
 	return STAND_IN.test(text);
 }
 
-/** How models write a call when their template is not parsed. The first group is the tool's name. */
-const CALL_FORMS = [
+/**
+ * A call in a model's special tokens, or one whose opening tag a server has swallowed. Nobody writes these by choice, so
+ * they show that the server has no parser for the model. The first group is the tool's name.
+ */
+const UNPARSED_FORMS = [
+	/<\|tool_call_begin\|>\s*(?:functions\.)?([\w-]+).*<\|tool_calls?(?:_section)?_end\|>$/s,
+	/<｜tool▁call▁begin｜>(?:function<｜tool▁sep｜>)?([\w.-]+).*<｜tool▁calls?▁end｜>$/s,
+	/<｜DSML｜invoke name="([\w.-]+)">.*<\/｜DSML｜\w+>$/s,
+	/<\|channel\|>commentary to=functions\.([\w-]+).*<\|message\|>\{.*\}(?:<\|call\|>)?$/s,
+	/\[TOOL_CALLS\]\s*(?:\[\{"name":\s*")?([\w.-]+).*\}\]?$/s,
+	/^(?!.*<tool_call>)(?:.*?[^\w-])??([\w-]+)\s*<arg_key>.*<\/tool_call>$/s,
+	/^(?!.*<tool_call>).*?<function=([\w.-]+)>.*<\/function>\s*<\/tool_call>$/s,
+	/^(?!.*<tool_call>).*?\{\s*"name"\s*:\s*"([\w.-]+)".*\}\s*<\/tool_call>$/s,
+];
+
+/** Other ways in which models write a call. An answer about tools may hold one of these on purpose. */
+const WRITTEN_FORMS = [
 	/<function=([\w.-]+)>.*<\/function>\s*(?:<\/[\w:]*tool_call>)?$/s,
 	/<(?:[\w｜|:]*)invoke name="([\w.-]+)">.*<\/[\w｜|:]*invoke>\s*(?:<\/[\w｜|:]+>)?$/s,
 	/<tool_call>\s*([\w.-]+)\s*<arg_key>.*<\/tool_call>$/s,
 	/<(?:tool_call|function_call|tool_use)>\s*\{.*?"name"\s*:\s*"([\w.-]+)".*\}\s*<\/\w+>$/s,
-	/<\|tool_call_begin\|>\s*(?:functions\.)?([\w-]+).*<\|tool_calls?(?:_section)?_end\|>$/s,
-	/<｜tool▁call▁begin｜>(?:function<｜tool▁sep｜>)?([\w.-]+).*<｜tool▁calls?▁end｜>$/s,
-	/\[TOOL_CALLS\]\s*(?:\[\{"name":\s*")?([\w.-]+).*\}\]?$/s,
 	/(?:^|\n)\[?\s*\{\s*(?:"type"\s*:\s*"function",\s*)?"(?:name|tool)"\s*:\s*"([\w.-]+)",\s*"(?:arguments|parameters|input|args)"\s*:\s*(?!\{\s*"type"\s*:\s*"object")["{].*\}\s*\]?$/s,
 ];
 
-/** The name of the tool in a call that ends the text, outside any code fence. */
-export function toolCalledInText(text: string): string | undefined {
+/** Any piece of the unparsed forms. A conversation that holds one may be about them. */
+export const CALL_MARKUP = /<\|(?:tool_call|channel)|<｜(?:tool|DSML)|\[TOOL_CALLS\]|<\/?tool_call>|<arg_key>/;
+
+/** The tool in a call that ends the text, outside any code fence. */
+export function callInText(text: string): { tool: string; isUnparsed: boolean } | undefined {
 	if (!/[>}\]]$/.test(text)) return undefined;
 	const parts = text.split(/^ {0,3}(?:```|~~~).*$/m);
 	// An even number of parts leaves a fence open.
 	const prose = parts.length % 2 === 1 ? (parts.at(-1) ?? "").replace(/^(?: {4}|>).*$(?![\s\S])/m, "") : "";
-	return CALL_FORMS.map((form) => prose.match(form)?.[1]).find(Boolean);
+	const toolIn = (forms: RegExp[]): string | undefined => forms.map((form) => prose.match(form)?.[1]).find(Boolean);
+	const unparsed = CALL_MARKUP.test(prose) ? toolIn(UNPARSED_FORMS) : undefined;
+	const tool = unparsed ?? toolIn(WRITTEN_FORMS);
+	return tool === undefined ? undefined : { tool, isUnparsed: unparsed !== undefined };
 }

@@ -14,6 +14,7 @@ import { CallStreak } from "./call-streak.ts";
 import { isLimitNotice } from "./false-finish.ts";
 import { adviceForBrokenCall, lineIfMeant, objectionTo, SAME_CALLS_LIMIT, WORD_ON_REPEATS } from "./guards.ts";
 import { FINISH_NUDGE, hasOpenEnding } from "./open-ending.ts";
+import { refusalIn } from "./refused-summary.ts";
 import { Repeated, streamGuard } from "./stream-guard.ts";
 
 /** In a `RequestState`: the attempts in a row whose stream broke in a long text. */
@@ -23,7 +24,7 @@ class BrokenTexts {
 
 /** Catches replies that report no error and are still no answer. A pattern only raises a question. */
 export class GuardsFeature implements Feature {
-	readonly check: ReplyCheck = { inspect: (exchange) => this.#inspect(exchange) };
+	readonly check: ReplyCheck = { inspect: (exchange) => this.#inspect(exchange), inspectSummary: refusalIn };
 	readonly remedy: Remedy<Exchange> = {
 		onFailure({ failure }, { attempt, request }) {
 			const broken = request.stateOf(BrokenTexts);

@@ -3,7 +3,7 @@ import { emptyReply, shortfallOf } from "../../core/failure/shortfall.ts";
 import { blocksOf, callsOf, type Message, textOf } from "../../core/message.ts";
 import type { Objection } from "../../pi/attempt/attempt.ts";
 import type { CallStreak } from "./call-streak.ts";
-import { isLimitNotice, isStandIn, toolCalledInText } from "./false-finish.ts";
+import { CALL_MARKUP, callInText, isLimitNotice, isStandIn } from "./false-finish.ts";
 import { endsInRepetition } from "./repetition.ts";
 
 export const SAME_CALLS_LIMIT = 10;
@@ -51,7 +51,7 @@ export const GUARDS = {
 		return emptyReply("stand-in", "it holds only a stand-in for empty content");
 	},
 	callAsText({ reply, text, tools }) {
-		const tool = endsRun(reply) ? toolCalledInText(text) : undefined;
+		const tool = endsRun(reply) ? callInText(text)?.tool : undefined;
 		if (tool === undefined || !tools().includes(tool)) return undefined;
 		return {
 			class: "false_finish",
@@ -104,12 +104,20 @@ export function objectionTo(
 }
 
 /** For a reply that may be meant as it is: what the user is told if it turns out to be the answer. */
-export function lineIfMeant(failure: Failure, { reply, streak }: ReplyFacts): string | undefined {
-	if (failure.class === "false_finish")
-		return "The model insists on a tool call as text, so that is taken for its answer.";
+export function lineIfMeant(failure: Failure, { reply, text, streak, history }: ReplyFacts): string | undefined {
+	if (failure.class === "false_finish") {
+		const mayBeMeant = !callInText(text)?.isUnparsed || history().some(holdsCallMarkup);
+		return mayBeMeant ? "The model insists on a tool call as text, so that is taken for its answer." : undefined;
+	}
 	// A model whose work was a tool call may have nothing to add.
 	const isSilence = failure.class === "empty" && reply.stopReason === "stop" && streak.hasDelivered;
 	return isSilence ? "The model said nothing after its last tool call; check that the work is done." : undefined;
+}
+
+/** A reply that we have rejected stays in the history as one with neither a call nor a stop, and does not count. */
+function holdsCallMarkup(message: Message): boolean {
+	const wasRejected = message.role === "assistant" && message.stopReason !== "stop" && callsOf(message).length === 0;
+	return !wasRejected && CALL_MARKUP.test(JSON.stringify(message));
 }
 
 /** A connection that keeps breaking inside one large call may be a gateway's limit, or may be the network. */

@@ -118,7 +118,18 @@ export class RepairFeature implements Feature {
 		const { history, payload, foreign, api, effort } = evidence;
 		let size: InputSize | undefined;
 		const sent: Sent = {
-			...{ text, words, status, provider: target.provider, history, payload, foreign, api, effort },
+			...{
+				text,
+				words,
+				status,
+				provider: target.provider,
+				model: target.model,
+				history,
+				payload,
+				foreign,
+				api,
+				effort,
+			},
 			// Most failures never need these two, which read the whole conversation.
 			get size() {
 				size ??= attempt.size();

@@ -16,6 +16,7 @@ import type { Assessment, RejectedAttempt } from "./assessment.ts";
 import { assess, findingFor } from "./assessment.ts";
 import { ChanceRejections } from "./chance-rejections.ts";
 import { describeFinding } from "./diagnosis/finding-text.ts";
+import { mayHideLimit } from "./diagnosis/hidden-limit.ts";
 import type { Depth } from "./diagnosis/need.ts";
 import type { DiagnosisPlan } from "./diagnosis/run.ts";
 import { runDiagnosis } from "./diagnosis/run.ts";
@@ -68,7 +69,11 @@ export class RepairRemedy<Attempt> implements Remedy<Attempt> {
 		const assessment = assess(rejected, context);
 		if (assessment.kind === "overflow") return { ...assessment.incident, isUnproven: false };
 		const finding = findingFor(rejected);
-		const failure = finding?.kind === "outage" ? { ...incident.failure, isOutage: true } : incident.failure;
+		const failure = {
+			...incident.failure,
+			...(finding?.kind === "outage" && { isOutage: true }),
+			retryWithinMs: (!finding && rejected.search.controls.proofLeftMs(incident.endedAtMs)) || undefined,
+		};
 		const known = { ...incident, failure, isUnproven: failure.class === "context_overflow" };
 		if (assessment.kind === "hopeless")
 			return {
@@ -149,6 +154,8 @@ export class RepairRemedy<Attempt> implements Remedy<Attempt> {
 		}
 		const depth = this.#depthFor(rejected, assessment, context);
 		if (!depth) return undefined;
+		if (depth === "size" && mayHideLimit(failure) && context.needsTime(incident))
+			return this.#earlyLook(rejected, context);
 		const hasAnswered = context.hasAnswered();
 		// What has never worked is likely to be the key or the model's name, and the control request shows that as well.
 		const isLongShot = !hasAnswered && ["auth", "model_unavailable", "quota"].includes(failure.class);
@@ -162,6 +169,24 @@ export class RepairRemedy<Attempt> implements Remedy<Attempt> {
 			description: "looking for the cause",
 			isLongShot: isLongShot && failure.trait === "key_rejected",
 			apply: () => this.#diagnose(rejected, depth, context),
+		};
+	}
+
+	/** While retries are left: a control request, or the diagnosis that an answered one has led to. */
+	#earlyLook(rejected: RejectedAttempt, context: RemedyContext<Attempt>): Proposal | undefined {
+		const { incident, search } = rejected;
+		const isProved = search.controls.proofLeftMs(incident.endedAtMs) === 0;
+		const isSettled = search.isExhausted || (search.finding !== undefined && search.finding.kind !== "outage");
+		if (isSettled || context.isPiStillTrying(incident) || !(isProved || search.controls.isDue(incident.endedAtMs)))
+			return undefined;
+		return {
+			kind: "diagnosis",
+			loss: "none",
+			name: "diagnosis",
+			description: isProved ? "looking for the cause" : "trying a short request",
+			isImmediate: true,
+			isLongShot: true,
+			apply: () => this.#diagnose(rejected, isProved ? "size" : "control", context),
 		};
 	}
 
@@ -186,11 +211,14 @@ export class RepairRemedy<Attempt> implements Remedy<Attempt> {
 		const carried = this.changesFor(target, request);
 		const result = await runDiagnosis({ failure, sent, depth, carried, probe, retryOrSwitch }, search);
 		const met = { ...incident, failure, explanation: undefined };
-		if (result.kind === "halt")
-			return result.why
-				? { kind: "reconsider", incident: { ...met, isCauseKnown: true, explanation: result.why } }
-				: result;
-		search.onFinding(result, failure);
+		if (result.kind === "halt") {
+			if (!result.why) return result;
+			search.isExhausted = true;
+			return { kind: "reconsider", incident: { ...met, isCauseKnown: true, explanation: result.why } };
+		}
+		if (depth === "control" || result.kind === "outage")
+			search.controls.record(incident.endedAtMs, result.kind !== "outage");
+		if (depth !== "control") search.onFinding(result, failure);
 		if (result.kind === "chance") this.#chance.add(target, failure);
 		return { kind: "reconsider", incident: met };
 	}

@@ -2,6 +2,7 @@ import type { Failure } from "../../core/failure/failure.ts";
 import type { Target } from "../../core/target.ts";
 import { nameOf } from "../../core/target.ts";
 import type { Finding, Rejected } from "./diagnosis/diagnose.ts";
+import { Controls } from "./diagnosis/hidden-limit.ts";
 import type { ProvenRepair } from "./proven-repair.ts";
 import { signatureOf } from "./proven-repair.ts";
 import type { Change, Rejection } from "./repair.ts";
@@ -35,6 +36,9 @@ export class RepairSearch {
 	doubted: Failure | undefined;
 	/** The request has gone on to another model or account. */
 	wasLeft = false;
+	controls = new Controls();
+	/** A diagnosis has reached one of its bounds, which another would too. */
+	isExhausted = false;
 	probes = 0;
 	billedChars = 0;
 	/** The changes that no answer has proved yet, by their source. */
@@ -69,8 +73,10 @@ export class RepairSearch {
 	onOtherRequest(): void {
 		this.finding = undefined;
 		this.doubted = undefined;
+		this.controls = new Controls();
 		this.failures = 0;
 		this.billedChars = 0;
+		this.isExhausted = false;
 	}
 
 	follow({ source, changes }: Lead, failure: Failure): void {
@@ -118,7 +124,10 @@ export class RepairSearch {
 	}
 
 	mayDiagnose(hasAnswered: boolean): boolean {
+		if (this.isExhausted) return false;
 		const kind = this.finding?.kind;
+		// A key that the control request was refused for is not worth more requests.
+		if (kind === "outage" && this.diagnosed?.trait === "key_rejected") return false;
 		if (kind === "outage") return hasAnswered && this.failures > 0 && this.#openFindings < MAX_OPEN_FINDINGS - 1;
 		return !kind || (kind === "chance" && this.#openFindings < MAX_OPEN_FINDINGS);
 	}

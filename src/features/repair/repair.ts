@@ -13,7 +13,7 @@ export interface Request {
 	provider: string;
 	/** pi's name for the protocol. */
 	api?: string;
-	/** The conversation, with every cure but the one that this repair has on trial. */
+	/** The conversation, with every change but the one that this repair is trying. */
 	history: readonly Message[];
 	/** As it was sent. */
 	payload: Payload;
@@ -61,7 +61,7 @@ export interface PayloadContext {
 /** `Edit` is plain data, since it is stored. Every kind of edit is pure, and safe to repeat. */
 export interface Repair<Edit = unknown> {
 	name: string;
-	/** How far a cure reaches. */
+	/** Whether it holds for one model or for all of a provider's. */
 	scope: "provider" | "model";
 	loss(edit: Edit): Loss;
 	/** Whether the edit is about one conversation or one account. One that loses content always is. */
@@ -77,12 +77,12 @@ export interface Repair<Edit = unknown> {
 	/** What the request holds of this kind, whatever the error says. */
 	suspects?(request: Request): Suspect[];
 	describe(edit: Edit): string;
-	/** The setting that does the same for good. */
+	/** The setting that makes the repair needless. */
 	advise?(edit: Edit): string | undefined;
 	editEffort?(effort: Effort, edit: Edit): Effort;
 	editHistory?(history: readonly Message[], edit: Edit): readonly Message[];
 	editPayload?(payload: Payload, edit: Edit, context: PayloadContext): Payload;
-	/** In place of the usual term of a cure, given the status of the rejection. */
+	/** How long it holds, if not for the usual time. `status` is the rejection's. */
 	ttlMs?(status: number | undefined): number | undefined;
 }
 

@@ -1,9 +1,10 @@
+import type { Provider } from "@earendil-works/pi-ai";
 import type { Account } from "../../config/settings.ts";
 import { fingerprint } from "../../core/failure/redact.ts";
 import { DEFAULT_ACCOUNT, ownerOf, type Target, targetOf } from "../../core/target.ts";
 import type { Session } from "../session.ts";
 
-export interface Seat {
+export interface AccountState {
 	/** Absent for pi's own credential. */
 	account?: string;
 	/** Why it cannot be used. */
@@ -26,17 +27,17 @@ export class Accounts {
 	}
 
 	/** The account in use first, then pi's own and the others in order. */
-	of(provider: string): Seat[] {
+	of(provider: string): AccountState[] {
 		const { settings, whyLeftToPi, ctx } = this.#session;
 		// A router's requests go round the wrapper, which alone can change the key.
 		const isRouted = whyLeftToPi && provider === ctx.model?.provider;
 		const configured = isRouted ? [] : Object.entries(settings.accounts[provider] ?? {});
-		const seats: Seat[] = [
+		const states: AccountState[] = [
 			{},
 			...configured.map(([account, how]) => ({ account, problem: this.#prepare(provider, account, how) })),
 		];
 		const live = this.#live.get(provider);
-		return seats.sort((a, b) => Number(b.account === live) - Number(a.account === live));
+		return states.sort((a, b) => Number(b.account === live) - Number(a.account === live));
 	}
 
 	/** The model on the account that its provider is on. */
@@ -75,16 +76,20 @@ export class Accounts {
 			return `its name may not be "${DEFAULT_ACCOUNT}" or hold a slash`;
 		if (!base || Boolean(apiKey) === Boolean(login)) return "it needs either apiKey or login";
 		if (login && !base.auth.oauth) return "the provider has no login";
-
-		if (this.#registered.get(owner) !== (apiKey ?? "")) {
-			this.#registered.set(owner, apiKey ?? "");
-			const name = `${base.name} (${account})`;
-			const oauth = base.auth.oauth && { ...base.auth.oauth, name: `${base.auth.oauth.name} (${account})` };
-			const { stream, streamSimple } = base;
-			if (apiKey) registry.registerProvider(owner, { name, apiKey });
-			else registry.registerProvider({ id: owner, name, auth: { oauth }, getModels: () => [], stream, streamSimple });
-		}
+		this.#addProvider(owner, base, account, apiKey);
 		if (registry.getProviderAuthStatus(owner).configured) return undefined;
 		return login ? "nobody is signed in to it; use /login" : "its variable is not set";
+	}
+
+	/** A provider with no models, through which pi resolves the account's key or keeps its login. */
+	#addProvider(id: string, base: Provider, account: string, apiKey: string | undefined): void {
+		if (this.#registered.get(id) === (apiKey ?? "")) return;
+		this.#registered.set(id, apiKey ?? "");
+		const registry = this.#session.ctx.modelRegistry;
+		const name = `${base.name} (${account})`;
+		const oauth = base.auth.oauth && { ...base.auth.oauth, name: `${base.auth.oauth.name} (${account})` };
+		const { stream, streamSimple } = base;
+		if (apiKey) registry.registerProvider(id, { name, apiKey });
+		else registry.registerProvider({ id, name, auth: { oauth }, getModels: () => [], stream, streamSimple });
 	}
 }

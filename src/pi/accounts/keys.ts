@@ -1,4 +1,4 @@
-// pi knows one credential for a provider. Each further account is therefore a provider of its own, with no models,
+// pi knows one credential for a provider. Each other account is therefore a provider of its own, with no models,
 // whose credential pi resolves and we put in place of the first.
 import type { Api, Model, OAuthCredential, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";

@@ -73,6 +73,7 @@ export class Attempt extends Slots {
 	call: Call | undefined;
 	sentAtMs: number = Date.now();
 	hasDeparted = false;
+	firstOutputAtMs: number | undefined;
 	interruption: Interruption | undefined;
 	onSilence: (silentMs: number) => void = () => {};
 	readonly #watch: Watch;
@@ -124,7 +125,10 @@ export class Attempt extends Slots {
 	}
 
 	onEvent(event: AssistantMessageEvent): void {
-		if (event.type !== "start") this.onProgress();
+		if (event.type !== "start") {
+			this.firstOutputAtMs ??= Date.now();
+			this.onProgress();
+		}
 		if ("delta" in event) this.#charsLeft -= event.delta.length;
 		if (this.#charsLeft <= 0) this.interrupt({ kind: "enough" });
 		for (const interceptor of this.interceptors) interceptor.onEvent?.(event);

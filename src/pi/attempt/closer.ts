@@ -18,6 +18,12 @@ export class Closer {
 	/** Some gateways put a finish reason on every chunk, so one counts only after text that had none. */
 	#reasons: "untested" | "meant" | "given" | "idle" = "untested";
 
+	readonly #onDoneMarker: () => void;
+
+	constructor(onDoneMarker: () => void) {
+		this.#onDoneMarker = onDoneMarker;
+	}
+
 	fetchThrough(send: typeof fetch): typeof fetch {
 		return async (...request) => {
 			this.#forget();
@@ -38,13 +44,19 @@ export class Closer {
 		const onEnd = (): void => {
 			if (this.#close === close) this.#forget();
 		};
-		const onDone = (): void => this.#closeIn(WAIT_FOR_END_MS);
+		let tail = "";
+		const onBytes = (bytes: Uint8Array): void => {
+			tail = (tail + Buffer.from(bytes.subarray(-DONE_BYTES)).toString()).slice(-DONE_BYTES);
+			if (!DONE.test(tail)) return;
+			this.#onDoneMarker();
+			this.#closeIn(WAIT_FOR_END_MS);
+		};
 		this.#close = close;
 		reader.closed.then(onEnd, onEnd);
 		return new ReadableStream({
 			async pull(controller) {
 				const { done, value } = await reader.read();
-				if (!done && DONE.test(Buffer.from(value.subarray(-DONE_BYTES)).toString())) onDone();
+				if (!done) onBytes(value);
 				if (!done) return controller.enqueue(value);
 				if (lastWords) controller.enqueue(new TextEncoder().encode(lastWords));
 				controller.close();
@@ -62,15 +74,19 @@ export class Closer {
 		const { role: _role, ...written } = choice?.delta ?? choice?.content?.parts?.[0] ?? {};
 		const hasContent = Object.values(written).some(Boolean);
 		const hasReason = Boolean(choice?.finish_reason || choice?.finishReason);
+		this.#followReasons(hasContent, hasReason);
+		if (this.#reasons !== "given") return;
+		if (usage || usageMetadata) this.#closeIn(WAIT_FOR_END_MS);
+		else if (hasReason && (!hasContent || candidates)) this.#closeIn(WAIT_FOR_USAGE_MS);
+	}
+
+	#followReasons(hasContent: boolean, hasReason: boolean): void {
 		if (this.#reasons === "given" && hasContent) {
 			this.#reasons = "idle";
 			clearTimeout(this.#timer);
 		}
 		if (this.#reasons === "untested" && (hasContent || hasReason)) this.#reasons = hasReason ? "idle" : "meant";
 		if (this.#reasons === "meant" && hasReason) this.#reasons = "given";
-		if (this.#reasons !== "given") return;
-		if (usage || usageMetadata) this.#closeIn(WAIT_FOR_END_MS);
-		else if (hasReason && (!hasContent || candidates)) this.#closeIn(WAIT_FOR_USAGE_MS);
 	}
 
 	#closeIn(delayMs: number, lastWords = ""): void {

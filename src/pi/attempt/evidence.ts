@@ -26,6 +26,8 @@ export class Evidence {
 	reportedUsd: number | undefined;
 	/** The provider has sent some of a reply. */
 	hasBegun = false;
+	/** The stream has ended with OpenAI's `[DONE]`, which pi does not pass on. */
+	hasDoneMarker = false;
 	/** How the server names itself in its stream. */
 	serverName: string | undefined;
 	/** The latest, since an adapter may get past an error by itself. */

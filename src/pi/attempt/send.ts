@@ -16,7 +16,7 @@ type ErrorEvent = Extract<AssistantMessageEvent, { type: "error" }>;
 
 const MAX_ERROR_CHARS = 64 * 1024;
 /** Bedrock's adapter refuses a `fetch` of ours, and another extension's might. */
-const TAKES_FETCH = /^(?:openai-|azure-|anthropic-|google-|mistral-|pi-messages)/;
+export const TAKES_FETCH = /^(?:openai-|azure-|anthropic-|google-|mistral-|pi-messages)/;
 
 /** These hold the conversation, or in Google's `config` the tools. */
 const BULK = /^(?:messages|input|contents|context|tools|toolConfig|system|instructions|config)$/;
@@ -74,7 +74,7 @@ function safeError(event: ErrorEvent, { interruption, evidence }: Attempt, { opt
 
 function watched(attempt: Attempt, { model, options }: Call): SimpleStreamOptions {
 	const { evidence, interceptors } = attempt;
-	const closer = new Closer();
+	const closer = new Closer(() => Object.assign(evidence, { hasDoneMarker: true }));
 	// Copilot counts the requests that a user begins, and pi goes by the role of the last message.
 	const isMiscounted = attempt.plan.isOurIdea && model.provider === "github-copilot";
 	return {

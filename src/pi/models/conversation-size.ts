@@ -47,8 +47,11 @@ export function conversationSize({ sessionManager }: ExtensionContext): Conversa
 export function largestAnsweredTokens({ sessionManager }: ExtensionContext, { provider, model }: Target): number {
 	return sessionManager.getBranch().reduce((largest, entry) => {
 		const reply = entry.type === "message" && entry.message.role === "assistant" ? entry.message : undefined;
-		if (reply?.provider !== provider || reply.model !== model || !isSentReply(reply)) return largest;
-		return Math.max(largest, promptTokensOf(reply));
+		// An empty reply has a count too, but is no answer.
+		const isAnswer = reply && isSentReply(reply) && reply.content.length > 0;
+		return isAnswer && reply.provider === provider && reply.model === model
+			? Math.max(largest, promptTokensOf(reply))
+			: largest;
 	}, 0);
 }
 

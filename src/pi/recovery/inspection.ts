@@ -8,8 +8,20 @@ export interface Inspected extends Exchange {
 	inspection: Inspection;
 }
 
+function amended(checks: readonly ReplyCheck[], given: Exchange): AssistantMessage {
+	return checks.reduce((known, check) => check.amend?.({ ...given, reply: known }) ?? known, given.reply);
+}
+
+export function inspectSummary(checks: readonly ReplyCheck[], given: Exchange): Exchange {
+	const reply = amended(checks, given);
+	// A summary that ran out of room goes back to whoever asked, since a plain retry would run out too.
+	if (reply.stopReason === "length") return { ...given, reply };
+	const objection = shortfallOf(reply) ?? checks.map((check) => check.inspectSummary?.(reply)).find(Boolean);
+	return { ...given, reply, objection };
+}
+
 export async function inspectReply(checks: readonly ReplyCheck[], given: Exchange): Promise<Inspected> {
-	const reply = checks.reduce((known, check) => check.amend?.({ ...given, reply: known }) ?? known, given.reply);
+	const reply = amended(checks, given);
 	const exchange = { ...given, reply };
 	const inspection = (await firstInspection(checks, exchange)) ?? byShortfall(reply);
 	const objection = inspection.kind === "reject" ? inspection.objection : undefined;

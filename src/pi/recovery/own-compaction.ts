@@ -4,7 +4,7 @@ import type { FailureClass } from "../../core/failure/failure.ts";
 import { isContextOverflow, isRecoverableLength } from "../../sdk.ts";
 import type { PiModel } from "../attempt/wrapper.ts";
 
-/** A context this full is why the model had no room to write, and compaction is the cure. */
+/** A context this full is why the model had no room to write, so compaction is what helps. */
 const FULL_CONTEXT = 0.9;
 
 export function piCompactsFor(

@@ -15,6 +15,7 @@ import { sizeOf } from "../models/conversation-size.ts";
 import { asFinal } from "../transcript/replacements.ts";
 import type { SessionParts } from "./dispatcher.ts";
 import { Dispatcher } from "./dispatcher.ts";
+import { inspectSummary } from "./inspection.ts";
 
 /**
  * pi makes the summary itself, with its own prompts and file lists. Each request that it sends with this signal
@@ -113,7 +114,7 @@ class Summary implements SummaryRequest {
 	}
 
 	async #attempt(permits: readonly Permit[]): Promise<Ended> {
-		const { session, models, sender } = this.#parts;
+		const { session, models, sender, features } = this.#parts;
 		const asked = { ...this.call, context: { ...this.call.context, messages: this.messages } };
 		const attempt = this.requester.begin(permits, asked.options.signal);
 		const model = models.catalog.find(nameOf(attempt.target)) ?? asked.model;
@@ -132,9 +133,7 @@ class Summary implements SummaryRequest {
 						reasoning: this.effort,
 					},
 				});
-		const shortfall = shortfallOf(reply);
-		const ended = await sender.end(attempt, reply, reply.stopReason === "stop" && !shortfall);
-		// A summary that ran out of room goes back to whoever asked, since a plain retry would run out too.
-		return { ...ended, objection: reply.stopReason === "length" ? undefined : shortfall };
+		const ended = await sender.end(attempt, reply, reply.stopReason === "stop" && !shortfallOf(reply));
+		return inspectSummary(features.checks, { ...ended, requester: this.requester });
 	}
 }

@@ -106,7 +106,7 @@ export class Turn {
 	async beforeRequest(messages: Messages): Promise<ContextEventResult> {
 		const { ctx, modelName, subagentName } = this.#session;
 		this.#session.lookAgain();
-		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.mend(messages)));
+		const history = withRepliesBeforeNudges(withoutCopies(this.#resumer.historyFor(messages)));
 		const isNudged = endsInNudge(history);
 		const continuation = this.dispatcher.request.stateOf(Continuation);
 		// Steering that has come in behind the nudge makes this a request of the user's.

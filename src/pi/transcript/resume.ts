@@ -58,7 +58,7 @@ export class Resumer {
 	}
 
 	/** The history as the model gets it. An empty assistant message is a placeholder that a killed pi left behind. */
-	mend(messages: Messages): Messages {
+	historyFor(messages: Messages): Messages {
 		if (!this.#wasResumed && !this.isPending) return messages;
 		const shown = messages.filter((message) =>
 			message.role === "custom"

@@ -1,5 +1,8 @@
 // Finds why a request is rejected, by probes alone. It reads none of the provider's words, and changes nothing.
-import { charsOf, isSentReply, type Message, textOf, toolsOf } from "../../../core/message.ts";
+
+import type { Failure } from "../../../core/failure/failure.ts";
+import type { Tool } from "../../../core/message.ts";
+import { blocksOf, charsOf, isSentReply, type Message, NO_REPLY, textOf, toolsOf } from "../../../core/message.ts";
 import { SHORT_MESSAGE, said, withTools } from "../../../core/probe-messages.ts";
 import { IMAGE_COUNT, imagesIn } from "../kinds/images.ts";
 import { STALE_REASONING } from "../kinds/reasoning.ts";
@@ -8,7 +11,9 @@ import type { Change, Request, Suspect } from "../repair.ts";
 import { suspectsIn } from "../repairs.ts";
 import { bindsThinking, excerptOf } from "./excerpts.ts";
 import { fillerFor } from "./filler.ts";
-import { bluntly, enoughOf, leastChanges, likeliest } from "./search.ts";
+import { mayHideLimit } from "./hidden-limit.ts";
+import type { Depth } from "./need.ts";
+import { bluntly, enoughOf, leastChanges, likeliest, mildly, narrowed } from "./search.ts";
 
 /** No model's window is smaller. */
 const SMALLEST_WINDOW_CHARS = 8000;
@@ -32,6 +37,7 @@ export type Finding =
 export type Ask = (history: readonly Message[], changes?: readonly Change[]) => Promise<boolean>;
 
 export interface Rejected extends Request {
+	model: string;
 	/** The model has answered no larger request. */
 	isLargest: boolean;
 }
@@ -39,19 +45,35 @@ export interface Rejected extends Request {
 type Test = (request: Rejected, ask: Ask) => Promise<Finding | undefined>;
 
 const CHANCE: Finding = { kind: "chance" };
-const cured = (changes: Change[]): Finding => (changes.length > 0 ? { kind: "changes", changes } : CHANCE);
+const OUTAGE: Finding = { kind: "outage" };
+const repairedBy = (changes: Change[]): Finding => (changes.length > 0 ? { kind: "changes", changes } : CHANCE);
 
 /** The cheapest and likeliest come first. */
 const TESTS: readonly Test[] = [setUp, structure, newContent, prompt, size, oldContent, boundThinking, systemPrompt];
 
-export function diagnose(request: Rejected, ask: Ask): Promise<Finding> {
-	return firstFinding(TESTS, request, ask);
+const control: Test = async (_request, ask) => ((await ask(withTools([]))) ? undefined : OUTAGE);
+
+export function diagnose(request: Rejected, failure: Failure, depth: Depth, ask: Ask): Promise<Finding> {
+	if (depth === "control") return firstFinding([control], request, ask);
+	if (depth === "whole") return firstFinding(failure.trait === "key_rejected" ? [key, ...TESTS] : TESTS, request, ask);
+	return firstFinding([control, mayHideLimit(failure) || failure.class === "empty" ? newSize : size], request, ask);
 }
 
-/** For a failure that is about the provider, unless it is an overflow in disguise. */
-export function diagnoseSize(request: Rejected, ask: Ask): Promise<Finding> {
-	const control: Test = async () => ((await ask(withTools([]))) ? undefined : { kind: "outage" });
-	return firstFinding([control, size], request, ask);
+/** One probe settles it, since a provider may block an account that keeps sending a revoked key. */
+async function key(request: Rejected, ask: Ask): Promise<Finding | undefined> {
+	const changes = bluntly(mildly(suspectsIn({ ...request, history: [] }, "parameter")));
+	return (await ask(withTools([]), changes)) ? undefined : OUTAGE;
+}
+
+/** A failing network drops large requests too, so one as large as the last that was answered must still pass. */
+async function newSize(request: Rejected, ask: Ask): Promise<Finding | undefined> {
+	const finding = await size(request, ask);
+	const answeredAt = request.history.findLastIndex(
+		(message) => isSentReply(message) && blocksOf(message).length > 0 && textOf(message) !== NO_REPLY,
+	);
+	const { provider, model } = request.history[answeredAt] ?? {};
+	if (finding?.kind !== "size" || provider !== request.provider || model !== request.model) return finding;
+	return (await ask(fillerFor(request.history.slice(0, answeredAt)))) ? finding : OUTAGE;
 }
 
 async function firstFinding(tests: readonly Test[], request: Rejected, ask: Ask): Promise<Finding> {
@@ -93,37 +115,38 @@ async function ifRejected(history: readonly Message[], finding: Finding, ask: As
 }
 
 async function setUp(request: Rejected, ask: Ask): Promise<Finding | undefined> {
-	const control = (changes: readonly Change[]): Promise<boolean> => ask(withTools([]), changes);
+	const bare = (changes: readonly Change[]): Promise<boolean> => ask(withTools([]), changes);
 	const tools = toolsOf(request.history);
 	// After an answer, the set-up is likely to be sound. Before one, the key or the model's name is likely not to be.
 	const isLikelySound = request.history.some(
 		(message) => isSentReply(message) && message.provider === request.provider,
 	);
 	if (isLikelySound && (await ask(withTools(tools)))) return undefined;
-	const enough = await enoughOf(suspectsIn({ ...request, history: [] }, "parameter"), control);
-	if (!enough) return { kind: "outage" };
+	const enough = await enoughOf(suspectsIn({ ...request, history: [] }, "parameter"), bare);
+	if (!enough) return OUTAGE;
 	if (!isLikelySound && (await ask(withTools(tools)))) return undefined;
-	if (tools.length === 0 || !(await control([]))) return cured(await leastChanges(enough, control));
+	if (tools.length === 0 || !(await bare([]))) return repairedBy(await leastChanges(enough, bare));
+	return amongTools(tools, ask);
+}
 
+/** For tools that are rejected together, where a request with none is answered. */
+async function amongTools(tools: readonly Tool[], ask: Ask): Promise<Finding | undefined> {
 	const [tool, isRejected] = await likeliest(tools, (some) => ask(withTools(some)));
 	const alone = (changes?: Change[]): Promise<boolean> => ask(withTools([tool]), changes);
 	if (!isRejected && (await alone())) return tooMany(TOOL_COUNT.name, tools.length, withTools(tools), ask);
-	const mended = [{ repair: TOOL_SCHEMA.name, edit: simplifiedWithKin(tool, tools) }];
-	if (canSimplify(tool) && (await alone(mended))) return (await alone()) ? CHANCE : cured(mended);
-	const omitted = cured([{ repair: TOOL_SCHEMA.name, edit: { [tool.name]: "omitted" } }]);
-	const what = !(await ask(withTools([PLAIN_TOOL])))
-		? "tools"
-		: mayLeaveOut(tool, tools)
-			? undefined
-			: `the tool ${tool.name}`;
-	return proved(what ? { kind: "untakable", what } : omitted, alone, () => control([]));
+	const simplified = [{ repair: TOOL_SCHEMA.name, edit: simplifiedWithKin(tool, tools) }];
+	if (canSimplify(tool) && (await alone(simplified))) return (await alone()) ? CHANCE : repairedBy(simplified);
+	const blame = (finding: Finding): Promise<Finding | undefined> => proved(finding, alone, () => ask(withTools([])));
+	if (!(await ask(withTools([PLAIN_TOOL])))) return blame({ kind: "untakable", what: "tools" });
+	if (!mayLeaveOut(tool, tools)) return blame({ kind: "untakable", what: `the tool ${tool.name}` });
+	return blame(repairedBy([{ repair: TOOL_SCHEMA.name, edit: { [tool.name]: "omitted" } }]));
 }
 
 /** Every part of the probe has been answered, so it may be their number. A limit that is too high costs nothing to try. */
 async function tooMany(repair: string, count: number, probe: readonly Message[], ask: Ask): Promise<Finding> {
 	for (const max of USUAL_LIMITS.filter((limit) => limit < count)) {
 		const changes = [{ repair, edit: { max } }];
-		if (await ask(probe, changes)) return (await ask(probe)) ? CHANCE : cured(changes);
+		if (await ask(probe, changes)) return (await ask(probe)) ? CHANCE : repairedBy(changes);
 	}
 	return CHANCE;
 }
@@ -133,7 +156,7 @@ async function structure(request: Rejected, ask: Ask): Promise<Finding | undefin
 	if (!request.history.some(isSentReply) || (await ask(history))) return undefined;
 	const trial = (changes: readonly Change[]): Promise<boolean> => ask(history, changes);
 	const enough = await enoughOf(suspectsIn({ ...request, history }, "structure"), trial);
-	return enough && cured(await leastChanges(enough, trial));
+	return enough && repairedBy(await leastChanges(enough, trial));
 }
 
 function contentOf(request: Rejected): { all: Suspect[]; fresh: Suspect[] } {
@@ -169,11 +192,27 @@ async function content(
 	// Withholding anything makes a request smaller too, so size is ruled out first.
 	const tooLarge = mayBeTooLarge && (await size({ ...request, history: whole }, ask));
 	if (tooLarge) return tooLarge;
-	const [guilty, isRejected] = await likeliest(suspects, holding);
-	const probe = (): Promise<boolean> => holding([guilty]);
-	if (isRejected || !(await probe()))
-		return proved(cured([guilty.change]), probe, () => holding([guilty], [guilty.change]));
-	return tooMany(IMAGE_COUNT.name, imagesIn(whole).length, whole, ask);
+	const [guilty, ...others] = await narrowed(suspects, holding);
+	if (others.length > 0) return tooMuch({ ...request, history: whole }, () => holding([guilty]), ask);
+	return proved(
+		repairedBy([guilty.change]),
+		() => holding([guilty]),
+		() => holding([guilty], [guilty.change]),
+	);
+}
+
+/**
+ * For content that is rejected only as a whole: there are too many images, or there is too much. The filler is one
+ * message and so misses a server that drops the oldest messages, and then fails for want of the prompt.
+ */
+async function tooMuch(
+	{ history, isLargest }: Rejected,
+	part: () => Promise<boolean>,
+	ask: Ask,
+): Promise<Finding | undefined> {
+	const byImages = await tooMany(IMAGE_COUNT.name, imagesIn(history).length, history, ask);
+	const mayBeSize = isLargest && charsOf(history) > SMALLEST_WINDOW_CHARS;
+	return byImages.kind === "changes" || !mayBeSize ? byImages : proved({ kind: "size" }, () => ask(history), part);
 }
 
 async function prompt(request: Rejected, ask: Ask): Promise<Finding | undefined> {
@@ -212,7 +251,7 @@ async function boundThinking(request: Rejected, ask: Ask): Promise<Finding | und
 	const signed = excerptOf({ history: request.history });
 	if (changes.length === 0 || (await ask(signed))) return undefined;
 	return proved(
-		cured(changes),
+		repairedBy(changes),
 		() => ask(signed),
 		() => ask(excerptOf(request)),
 	);

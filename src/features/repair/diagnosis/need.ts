@@ -11,8 +11,8 @@ export interface Circumstances {
 	largestTokens(): number;
 }
 
-/** How far a diagnosis looks: for any cause, or only for an overflow in disguise. */
-export type Depth = "whole" | "size";
+/** How far a diagnosis looks: for any cause, only for an overflow in disguise, or only whether a short request is answered. */
+export type Depth = "whole" | "size" | "control";
 
 /** What an experiment could show beyond the error, if anything. */
 export function neededDiagnosis(failure: Failure, circumstances: Circumstances): Depth | undefined {

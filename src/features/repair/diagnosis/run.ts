@@ -6,18 +6,25 @@ import type { Message } from "../../../core/message.ts";
 import { charsOf } from "../../../core/message.ts";
 import type { Halt } from "../../../core/policy/proposal.ts";
 import type { StepAfterFailure } from "../../../core/step.ts";
+import { imagesIn } from "../kinds/images.ts";
 import type { Change } from "../repair.ts";
 import type { RepairSearch, Sent } from "../repair-search.ts";
 import { editedHistory } from "../repairs.ts";
 import type { Ask, Finding } from "./diagnose.ts";
-import { diagnose, diagnoseSize } from "./diagnose.ts";
+import { diagnose } from "./diagnose.ts";
 import type { Depth } from "./need.ts";
 import { isRejection } from "./need.ts";
 
 export const MAX_PROBES = 40;
-/** Of the rejected request: what the probes that are answered may add up to. */
+/** No more probes go once those that were answered add up to this many times the rejected request. */
 const MAX_BILLED_SHARE = 3;
 const BILLED_SLACK_CHARS = 2000;
+/** An image is billed as about a thousand tokens. */
+const IMAGE_CHARS = 4000;
+
+function billedCharsOf(history: readonly Message[]): number {
+	return charsOf(history) + IMAGE_CHARS * imagesIn(history).length;
+}
 
 export interface DiagnosisPlan {
 	failure: Failure;
@@ -42,11 +49,10 @@ class Halted extends Error {
 
 export async function runDiagnosis(plan: DiagnosisPlan, search: RepairSearch): Promise<Finding | Halt> {
 	const { sent, carried, failure } = plan;
-	const maxBilledChars = MAX_BILLED_SHARE * charsOf(sent.history) + BILLED_SLACK_CHARS;
+	const maxBilledChars = MAX_BILLED_SHARE * billedCharsOf(sent.history) + BILLED_SLACK_CHARS;
 	const ask: Ask = async (history, changes = []) => {
-		const chars = charsOf(editedHistory(changes, history));
-		if (search.probes >= MAX_PROBES || search.billedChars + chars > maxBilledChars)
-			throw new Halted({ kind: "halt", why: `No cause was found in ${search.probes} probes.` });
+		if (search.probes >= MAX_PROBES || search.billedChars > maxBilledChars)
+			throw new Halted({ kind: "halt", why: `No cause was found in ${search.probes} test requests.` });
 		const failed = await plan.probe(history, [...carried, ...changes], search.probes + 1);
 		if (failed && "kind" in failed) throw new Halted(failed);
 		if (failed && !isRejection(failed.failure, failure)) {
@@ -55,12 +61,12 @@ export async function runDiagnosis(plan: DiagnosisPlan, search: RepairSearch): P
 			return ask(history, changes);
 		}
 		search.probes++;
-		if (!failed) search.billedChars += chars;
+		if (!failed) search.billedChars += billedCharsOf(editedHistory(changes, history));
 		return !failed;
 	};
 	try {
 		const request = { ...sent, history: editedHistory(carried, sent.history) };
-		return await (plan.depth === "size" ? diagnoseSize : diagnose)(request, ask);
+		return await diagnose(request, failure, plan.depth, ask);
 	} catch (error) {
 		if (error instanceof Halted) return error.halt;
 		throw error;

@@ -3,12 +3,17 @@ import type { Change, ProbeWith, Suspect } from "../repair.ts";
 
 export const bluntly = (suspects: readonly Suspect[]): Change[] => suspects.map(({ change }) => change);
 
+/** The suspects whose changes only remove something, and nothing that a provider may demand. */
+export function mildly(all: readonly Suspect[]): Suspect[] {
+	return all
+		.filter(({ adds }) => !adds)
+		.flatMap((suspect) => suspect.sparing?.flatMap((change) => (change ? { ...suspect, change } : [])) ?? suspect);
+}
+
 /** The first set of suspects without which a probe is answered. What a provider may demand is spared at first. */
 export async function enoughOf(all: readonly Suspect[], isAnswered: ProbeWith): Promise<Suspect[] | undefined> {
 	const removals = all.filter(({ adds }) => !adds);
-	const spared = removals.flatMap(
-		(suspect) => suspect.sparing?.flatMap((change) => (change ? { ...suspect, change } : [])) ?? suspect,
-	);
+	const spared = mildly(all);
 	const sets = [spared, ...all.filter(({ adds }) => adds).map((addition) => [addition, ...spared])];
 	if (removals.some(({ sparing }) => sparing)) sets.push(removals);
 	for (const set of sets) if (await isAnswered(bluntly(set))) return set;
@@ -51,4 +56,15 @@ export async function likeliest<Item>(
 		open = isRejected ? open.slice(half) : open.slice(0, half);
 	}
 	return [open[0] as Item, isRejected];
+}
+
+/** Halves items that are rejected together, for as long as one half is rejected by itself. */
+export async function narrowed<Item>(
+	items: readonly Item[],
+	isAnswered: (some: readonly Item[]) => Promise<boolean>,
+): Promise<[Item, ...Item[]]> {
+	const middle = items.length >> 1;
+	for (const half of middle > 0 ? [items.slice(middle), items.slice(0, middle)] : [])
+		if (!(await isAnswered(half))) return narrowed(half, isAnswered);
+	return items as [Item, ...Item[]];
 }

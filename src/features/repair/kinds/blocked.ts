@@ -20,7 +20,7 @@ interface Blocked {
 const matches = (text: string, { chars, print }: Blocked): boolean =>
 	text.length === chars && fingerprint(text) === print;
 
-/** Its first text, since another cure may have put a line in place of an image. */
+/** Its first text, since another repair may have put a line in place of an image. */
 const leadOf = (result: Message): string => blocksOf(result).find(({ type }) => type === "text")?.text ?? "";
 
 export const BLOCKED_TEXT: Repair<Blocked> = {

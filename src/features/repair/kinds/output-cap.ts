@@ -8,7 +8,7 @@ const USUAL_CAPS = [2048, 4096, 8192, 16_384, 32_000, 64_000, 128_000];
 const MARGIN = 0.98;
 /** Each reply takes some of the credit that is left. */
 const CREDIT_MARGIN = 0.8;
-/** A reply gets at least this much of a window. With less, room is made instead. */
+/** A reply gets at least this much of a window. With less, the conversation is shortened instead. */
 const LEAST_REPLY = { share: 1 / 8, tokens: 4096 };
 /** Real tokens for each of pi's estimate. It is high, so that text which nobody has counted is not underrated. */
 const USUAL_SCALE = 1.5;
@@ -43,18 +43,17 @@ function leastTokens(windowTokens = 0): number {
 	);
 }
 
-function allowedTokens(edit: Exclude<CapEdit, { isLeftOut: true }>, size: () => InputSize): number {
+function allowedTokens(edit: Lowering, size: () => InputSize): number {
 	if ("maxTokens" in edit) return Math.max(leastTokens(), edit.maxTokens);
 	const { windowTokens, scale = USUAL_SCALE } = edit;
 	const { counted, uncounted } = size();
 	return Math.max(leastTokens(windowTokens), Math.floor((windowTokens - counted - uncounted * scale) * MARGIN) - 64);
 }
 
-function editFor(
-	{ text, words, size }: Rejection,
-	capTokens: number,
-	tried: CapEdit | undefined,
-): Exclude<CapEdit, { isLeftOut: true }> | undefined {
+type Lowering = Exclude<CapEdit, { isLeftOut: true }>;
+
+function editFor(rejection: Rejection, capTokens: number, tried: CapEdit | undefined): Lowering | undefined {
+	const { text, words } = rejection;
 	const affordable = words.match(AFFORDABLE)?.[1];
 	if (affordable) {
 		const maxTokens = Math.max(Math.floor(Number(affordable) * CREDIT_MARGIN), SMALLEST_USEFUL_TOKENS);
@@ -62,10 +61,17 @@ function editFor(
 	}
 	const numbers = numbersIn(text).filter((number) => number >= 600 && number !== capTokens);
 	const windowTokens = Number(words.match(WINDOW)?.slice(1).find(Boolean)?.replaceAll(",", ""));
-	if (!windowTokens) {
-		const maxTokens = Math.floor(Math.max(...numbers.filter((number) => number < capTokens)) * MARGIN);
-		return maxTokens >= SMALLEST_USEFUL_TOKENS && !/context|input|prompt/.test(words) ? { maxTokens } : undefined;
-	}
+	if (windowTokens) return editForWindow(rejection, { numbers, windowTokens, capTokens }, tried);
+	const maxTokens = Math.floor(Math.max(...numbers.filter((number) => number < capTokens)) * MARGIN);
+	return maxTokens >= SMALLEST_USEFUL_TOKENS && !/context|input|prompt/.test(words) ? { maxTokens } : undefined;
+}
+
+/** For an error which says that the input and the cap together are over the window. */
+function editForWindow(
+	{ words, size }: Rejection,
+	{ numbers, windowTokens, capTokens }: { numbers: number[]; windowTokens: number; capTokens: number },
+	tried: CapEdit | undefined,
+): Lowering | undefined {
 	// The largest figure is the input and the cap together where it is over both, and else the input.
 	const largest = Math.max(0, ...numbers.filter((number) => number !== windowTokens));
 	const isInputAlone = new RegExp(`${largest} (?:input|prompt) tokens|input (?:\\w+ ){0,2}\\(?${largest}`).test(words);
@@ -131,12 +137,11 @@ export const OUTPUT_CAP: Repair<CapEdit> = {
 	},
 	advise: (edit) =>
 		"maxTokens" in edit && !edit.isCredit ? `"maxTokens": ${edit.maxTokens} in models.json` : undefined,
-	describe: (edit) =>
-		"isLeftOut" in edit
-			? "left the output cap to the provider"
-			: "maxTokens" in edit
-				? `lowered the output cap to ${edit.maxTokens} tokens`
-				: `lowered the output cap to fit a window of ${edit.windowTokens} tokens`,
+	describe(edit) {
+		if ("isLeftOut" in edit) return "left the output cap to the provider";
+		const to = "maxTokens" in edit ? `${edit.maxTokens} tokens` : `fit a window of ${edit.windowTokens} tokens`;
+		return `lowered the output cap to ${to}`;
+	},
 	editPayload(payload, edit, { size }) {
 		const cap = capOf(payload);
 		if ("isLeftOut" in edit) return CAP_FIELDS.reduce(without, payload);

@@ -16,6 +16,7 @@ const BAD_SEAL = [
 /** Google's documented value for a call that Gemini did not make. Vertex takes no other, and not in base64. */
 const PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator";
 
+const ALWAYS_MS = Number.MAX_SAFE_INTEGER;
 const UNSIGNED = " (unsigned)";
 /** In chat completions, pi keeps the name of the reasoning's field where a signature would be. */
 const FIELD_NAME = /^reasoning(?:_content|_text)?$/;
@@ -64,11 +65,18 @@ export const STALE_REASONING: Repair<{ seals: string[] } | { throughMs: number }
 	},
 	suspects({ history, provider }) {
 		const sealed = history.filter((one) => one.provider === provider && sealsOf(one).length > 0);
-		const throughMs = sealed.reduce((latestMs, { timestamp = 0 }) => Math.max(latestMs, timestamp), 0);
-		const edit = sealed.length === 1 ? { seals: sealed.flatMap(sealsOf).map(fingerprint) } : { throughMs };
+		// Where newer reasoning is rejected too, every step would need a diagnosis of its own.
+		const hasRecurred = history.some((one) => one.provider === provider && one.model?.endsWith(UNSIGNED));
+		const latestMs = sealed.reduce((latest, { timestamp = 0 }) => Math.max(latest, timestamp), 0);
+		const throughMs = hasRecurred ? ALWAYS_MS : latestMs;
+		const edit =
+			sealed.length === 1 && !hasRecurred ? { seals: sealed.flatMap(sealsOf).map(fingerprint) } : { throughMs };
 		return sealed.length > 0 ? [{ change: { repair: "stale-reasoning", edit }, part: "structure", sparing: [] }] : [];
 	},
-	describe: (edit) => `left out ${"seals" in edit ? "the reasoning that was rejected" : "the reasoning so far"}`,
+	describe(edit) {
+		if ("seals" in edit) return "left out the reasoning that was rejected";
+		return edit.throughMs === ALWAYS_MS ? "left out all earlier reasoning" : "left out the reasoning so far";
+	},
 	editHistory(history, edit) {
 		const isStale = (message: Message, seal: string): boolean =>
 			"seals" in edit ? edit.seals.includes(fingerprint(seal)) : (message.timestamp ?? 0) <= edit.throughMs;

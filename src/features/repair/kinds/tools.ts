@@ -4,6 +4,7 @@ import type { Payload } from "../../../core/payload.ts";
 import { isPayload, objectsIn } from "../../../core/payload.ts";
 import { numbersIn, type Rejection, type Repair } from "../repair.ts";
 
+/** These are stored. `mended` is a schema that is simplified. */
 type Fate = "mended" | "omitted";
 
 const MAX_SCHEMA_DEPTH = 8;
@@ -20,17 +21,30 @@ const PLACE = /(?:function_?declarations|\btools)(?:\[|\.)(\d+)/gi;
 /** The schema in the few keywords that every provider takes. pi still checks a call against the original. */
 export function plainSchema(schema: unknown, root: unknown = schema, depth = 0): Payload {
 	if (!isPayload(schema) || depth > MAX_SCHEMA_DEPTH) return { type: "string" };
-	const { $ref, anyOf, oneOf, allOf, ...own } = schema;
+	const inlined = inlinedBase(schema, root);
+	return inlined
+		? plainSchema(inlined, root, depth + 1)
+		: plainNode(schema, (member) => plainSchema(member, root, depth + 1));
+}
+
+/** The schema with what it refers to, or the first of its choices, written out. Nothing if it has neither. */
+function inlinedBase({ $ref, anyOf, oneOf, allOf, ...own }: Payload, root: unknown): Payload | undefined {
 	const path = typeof $ref === "string" ? $ref.split("/").slice(1) : undefined;
 	const choices = objectsIn(anyOf ?? oneOf ?? allOf).filter(({ type }) => type !== "null");
 	const base = path ? path.reduce((node, key) => Object(node)[key], root) : choices[0];
-	if (isPayload(base)) {
-		const values = choices.flatMap((choice) => choice.const ?? choice.enum ?? []);
-		return plainSchema({ ...base, ...(values.length > 0 && { enum: values }), ...own }, root, depth + 1);
-	}
+	const values = choices.flatMap((choice) => choice.const ?? choice.enum ?? []);
+	return isPayload(base) ? { ...base, ...(values.length > 0 && { enum: values }), ...own } : undefined;
+}
+
+function impliedType({ properties, items }: Payload, firstValue: unknown): string {
+	if (properties) return "object";
+	if (items) return "array";
+	return typeof firstValue === "number" ? "number" : "string";
+}
+
+function plainNode(own: Payload, plainMember: (member: unknown) => Payload): Payload {
 	const values = [own.enum ?? own.const ?? []].flat();
-	const guess = own.properties ? "object" : own.items ? "array" : typeof values[0] === "number" ? "number" : "string";
-	const type = [own.type].flat().find((name) => name && name !== "null") ?? guess;
+	const type = [own.type].flat().find((name) => name && name !== "null") ?? impliedType(own, values[0]);
 	const isListed =
 		type === "string" && values.length > 0 && values.every((value) => typeof value === "string" && value);
 	const words = [own.description, values.length > 0 && !isListed && `Values: ${JSON.stringify(values)}`];
@@ -41,9 +55,9 @@ export function plainSchema(schema: unknown, root: unknown = schema, depth = 0):
 		type,
 		...(description && { description }),
 		...(isListed && { enum: values }),
-		...(type === "array" && { items: plainSchema([own.items].flat()[0], root, depth + 1) }),
+		...(type === "array" && { items: plainMember([own.items].flat()[0]) }),
 		...(type === "object" && {
-			properties: Object.fromEntries(members.map(([key, member]) => [key, plainSchema(member, root, depth + 1)])),
+			properties: Object.fromEntries(members.map(([key, member]) => [key, plainMember(member)])),
 		}),
 		...(required.length > 0 && { required }),
 	};
@@ -89,11 +103,11 @@ export function simplifiedWithKin(tool: Tool, tools: readonly Tool[]): Record<st
 function withTools(
 	history: readonly Message[],
 	isKept: (name: string) => boolean,
-	mend = (tool: Tool): Tool => tool,
+	change = (tool: Tool): Tool => tool,
 ): readonly Message[] {
 	return history.map((message): Message => {
 		if (message.role !== "system") return message;
-		const toolsAdded = message.toolsAdded?.filter(({ name }) => isKept(name)).map(mend);
+		const toolsAdded = message.toolsAdded?.filter(({ name }) => isKept(name)).map(change);
 		return { ...message, toolsAdded, toolsRemoved: message.toolsRemoved?.filter(({ name }) => isKept(name)) };
 	});
 }

@@ -1,7 +1,7 @@
 import type { ContextWindow } from "../../../core/window.ts";
 import type { Repair } from "../repair.ts";
 
-/** It edits no request. While it is in force, room is made before one would be too large. */
+/** It edits no request. While it is in force, the conversation is shortened before a request would be too large. */
 export const SMALLER_WINDOW: Repair<ContextWindow> = {
 	name: "window",
 	scope: "model",
