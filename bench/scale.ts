@@ -16,6 +16,7 @@ import { DEFAULT_SETTINGS } from "../src/config/settings.ts";
 import { withRow } from "../src/core/health/state.ts";
 import { HealthStore } from "../src/core/health/store.ts";
 import { Recovery } from "../src/core/recovery.ts";
+import { objectionTo } from "../src/features/guards/guards.ts";
 import { RepetitionWatch } from "../src/features/guards/repetition.ts";
 import { healthOn } from "../src/store/health-server.ts";
 import { SharedBackend } from "../src/store/shared.ts";
@@ -148,7 +149,7 @@ function isFlagged(text: string): boolean {
 			tools: () => ["read", "bash", "edit", "write"],
 			history: () => [],
 		};
-		return inspect({ reply, text: text.trim(), ...known }, { ...DEFAULT_SETTINGS.guards, openEnding: false });
+		return objectionTo({ reply, text: text.trim(), ...known }, DEFAULT_SETTINGS.guards);
 	});
 	return isLoop || findings.some((finding) => finding && !("class" in finding && finding.class === "truncated"));
 }

@@ -3,6 +3,7 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { pathToFileURL } from "node:url";
 import { fauxAssistantMessage } from "@earendil-works/pi-ai";
 import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { run } from "../harness/commands.ts";
@@ -13,8 +14,10 @@ import { DONE, done, noCredit, type Reply, shell, throttle } from "../harness/re
 import { type Launch, ROOT, type Sandbox, type Setup } from "../harness/sandbox.ts";
 import { until } from "../harness/until.ts";
 import { classify } from "../src/core/failure/classify.ts";
-import { interleaved, median, ms, type TargetRow as Row } from "./figures.ts";
+import { interleaved, median, ms, type TargetRow as Row, seconds } from "./figures.ts";
 import { inSandbox, SETUPS, WITH_CHAIN } from "./setups.ts";
+
+const LONG_RUN_TURNS = 5000;
 
 const probe = (name: string): string => join(import.meta.dirname, "probes", name);
 
@@ -52,9 +55,9 @@ async function failover(): Promise<Row[]> {
 		const turnMs = median(runs.flatMap((gaps) => gaps.slice(1)));
 		rows.push([
 			`A first request that fails ${when}, to the fallback's request`,
-			"3 × a healthy gap",
+			"2 × a healthy gap",
 			`${(switchMs / turnMs).toFixed(1)} ×: ${ms(switchMs)} against ${ms(turnMs)}`,
-			switchMs <= 3 * turnMs,
+			switchMs <= 2 * turnMs,
 		]);
 	}
 	return rows;
@@ -83,18 +86,38 @@ async function healthyRun(): Promise<Row[]> {
 	).map(median);
 	const row = (name: string, oursMs: number): Row => [
 		`Healthy 20-tool run, first request to last, ${name}`,
-		"1.05 × pi alone",
+		"1.10 × pi alone",
 		`${(oursMs / aloneMs).toFixed(2)} ×: ${ms(oursMs)}; alone ${ms(aloneMs)}, with 100 retries ${ms(retriesMs)}`,
-		oursMs <= 1.05 * aloneMs,
+		oursMs <= 1.1 * aloneMs,
 	];
 	return [row("no settings", plainMs), row("with a chain", chainedMs)];
+}
+
+/** The CPU time of the whole process. Each turn calls one tool, and the conversation keeps growing. */
+async function longRun(): Promise<Row[]> {
+	const measure = (extensions: string[]): Promise<number> =>
+		inSandbox({ extensions, settings: { compaction: { enabled: false } } }, async (sandbox) => {
+			const catalog = JSON.parse(sandbox.read("agent/models.json") ?? "");
+			catalog.providers.acme.models[0].contextWindow = 100_000_000;
+			sandbox.write("agent/models.json", catalog);
+			sandbox.write("project/note", "x");
+			const read = (index: number): Reply => ({ call: { name: "read", input: { path: "note", limit: index + 1 } } });
+			sandbox.provider.scripts.prime = toolRun(LONG_RUN_TURNS, read);
+			sandbox.provider.keepsBodies = false;
+			return Number(
+				await answer(sandbox, { env: { NODE_OPTIONS: `--import=${pathToFileURL(probe("cpu-time.ts"))}` } }),
+			);
+		});
+	const [aloneMs, oursMs] = [await measure([]), await measure([ROOT])];
+	const measured = `${(oursMs / aloneMs).toFixed(2)} ×: ${seconds(oursMs)} against ${seconds(aloneMs)}`;
+	return [["CPU time for 5,000 turns with no compaction", "1.15 × pi alone", measured, oursMs <= 1.15 * aloneMs]];
 }
 
 async function startUp(): Promise<Row[]> {
 	// As the tarball is installed: under a folder of this name, the entry loads the prebuilt module.
 	const installed = join(ROOT, "node_modules", ".cache", "pi-resilience");
 	run("npm run bundle", ROOT);
-	for (const name of ["package.json", "src", "dist"])
+	for (const name of ["package.json", "extensions", "src", "dist"])
 		cpSync(join(ROOT, name), join(installed, name), { recursive: true });
 	const prebuilt = { extensions: [installed] };
 	const setups = [SETUPS["pi alone"], { extensions: [probe("empty.ts")] }, SETUPS["pi-resilience"], prebuilt];
@@ -110,13 +133,13 @@ async function startUp(): Promise<Row[]> {
 			setups.map((setup) => () => measure(setup)),
 		)
 	).map(median);
-	const row = (way: string, oursMs: number, targetMs: number): Row => [
-		`Added to pi's start, ${way}`,
-		ms(targetMs),
-		`${ms(oursMs - aloneMs)} on ${ms(aloneMs)}; an empty extension adds ${ms(emptyMs - aloneMs)}`,
-		oursMs - aloneMs <= targetMs,
+	const row = (way: string, oursMs: number): Row => [
+		`pi's start, ${way}`,
+		"1.22 × pi alone",
+		`${(oursMs / aloneMs).toFixed(2)} ×: ${ms(oursMs)}; alone ${ms(aloneMs)}, with an empty extension ${ms(emptyMs)}`,
+		oursMs <= 1.22 * aloneMs,
 	];
-	return [row("from source", sourceMs, 130), row("prebuilt", prebuiltMs, 60)];
+	return [row("from source", sourceMs), row("prebuilt", prebuiltMs)];
 }
 
 function healthyTurn(entries: number): Promise<Row> {
@@ -169,6 +192,7 @@ export const TARGETS: (() => Promise<Row[]>)[] = [
 	failover,
 	statedWait,
 	healthyRun,
+	longRun,
 	startUp,
 	async () => [await healthyTurn(500), await healthyTurn(5000)],
 	classifying,

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Valkey } from "iovalkey";
 import { withoutCredentials } from "../core/failure/redact.ts";
 
-/** A cure holds for up to a week. */
+/** A repair holds for up to a week. */
 const EXPIRY_MS = 8 * 24 * 3_600_000;
 /** A new connection takes several round trips. */
 const CONNECT_TIMEOUT_MS = 2000;

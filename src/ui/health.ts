@@ -52,9 +52,13 @@ export async function chainHealth({ models, turn, credentials, ports }: Services
 			const best = own.find(({ unusable, cooldown }) => !unusable && !cooldown) ?? own[0];
 			if (!best) return { entry, name: entry, state: "unknown model", level: "error", accounts: [] };
 			const state = `${isGlob(entry) ? `${plural(names.length, "model")}, ` : ""}${describeHealth(best, Date.now())}`;
-			const level = best.unusable ? "error" : best.cooldown ? "warning" : "success";
 			const accounts =
 				own.length > 1 && names.length === 1 ? own.map((one, index) => accountLine(one, index === 0)) : [];
-			return { entry, name: isGlob(entry) ? entry : nameOf(best.target), state, level, accounts };
+			return { entry, name: isGlob(entry) ? entry : nameOf(best.target), state, level: levelOf(best), accounts };
 		});
+}
+
+function levelOf({ unusable, cooldown }: Candidate): HealthRow["level"] {
+	if (unusable) return "error";
+	return cooldown ? "warning" : "success";
 }

@@ -50,8 +50,7 @@ export class Resume {
 		if (!ctx.isIdle()) return "A run is under way, and nothing is holding it.";
 		const progress = this.#progress;
 		if (!workLeft(ctx) && !isOpen(progress)) {
-			if (this.#isFinished) this.#closeJob(progress);
-			else failJob(this.#session);
+			this.#conclude(progress);
 			return "There is no wait to end and no unfinished run to resume.";
 		}
 		if (progress.failed) throw new Error(failedStepText(progress.failed));
@@ -62,8 +61,7 @@ export class Resume {
 		// Without a UI, pi exits as soon as the command returns.
 		await ctx.waitForIdle();
 		if (progress.unsure.length > 0) throw new Error(unsureStepsText(progress));
-		if (this.#isFinished) this.#closeJob(progress);
-		else failJob(this.#session);
+		this.#conclude(progress);
 		return undefined;
 	}
 
@@ -157,9 +155,10 @@ export class Resume {
 		throw new Error(`${nameOfStep(step)} was not run: ${why}. ${runByHandText([step, ...later])}`);
 	}
 
-	/** Lets the report see, without reading the messages, that no step is left. */
-	#closeJob({ steps }: Progress): void {
-		if (steps.length > 0) storeRun(this.#session, { steps: [] });
+	/** For a job with no step left. The entry lets the report see that without reading the messages. */
+	#conclude({ steps }: Progress): void {
+		if (!this.#isFinished) failJob(this.#session);
+		else if (steps.length > 0) storeRun(this.#session, { steps: [] });
 	}
 }
 

@@ -3,7 +3,7 @@
 // 2. While the limit stays shut, everyone pauses together.
 // 3. A throttle after accepted requests widens the gap between requests, and each request narrows it.
 // 4. Full speed is tested again after a short first run, and whenever the gap has doubled.
-// 5. A limit that stays shut for long is a window. It is used in bursts, with a pause nearly as long as the last.
+// 5. A limit that stays shut for long is a window. It is used at full speed, with a pause nearly as long as the last.
 
 import type { AdaptiveRate } from "../../core/health/state.ts";
 import type { Backoff } from "../../core/policy/backoff.ts";
@@ -27,7 +27,7 @@ const WINDOW_SHARE = 0.8;
 const SHORT_RUN = 3;
 const SHORTEST_GAP_MS = 50;
 /** A shut limit is asked again after this share of the time that it has been shut. */
-const PROBE_SHARE = 0.12;
+const TRIAL_SHARE = 0.12;
 /** After so many good replies in a row, a target that is not being paced is forgotten. */
 const CALM_REPLIES = 30;
 
@@ -47,55 +47,59 @@ export interface Success {
 }
 
 export function slowDown(pace: AdaptiveRate | undefined, throttle: Throttle): AdaptiveRate {
-	const { sentAtMs, nowMs, statesWait, backoff } = throttle;
-	const { baseMs, capMs } = backoff;
+	const { sentAtMs, nowMs, backoff } = throttle;
 	if (!pace) {
 		const times = { sinceMs: nowMs, nextAtMs: nowMs, resumeAtMs: nowMs, shutAtMs: nowMs };
-		return { ...times, gapMs: FIRST_GAP * baseMs, booked: 0, successes: 0, tolerance: FIRST_TOLERANCE };
+		return { ...times, gapMs: FIRST_GAP * backoff.baseMs, booked: 0, successes: 0, tolerance: FIRST_TOLERANCE };
 	}
-	const paused = (pauseMs: number, changes: Partial<AdaptiveRate>): AdaptiveRate => {
-		const resumeAtMs = nowMs + (statesWait ? 0 : Math.min(pauseMs, capMs));
-		return {
-			...pace,
-			sinceMs: nowMs,
-			resumeAtMs,
-			nextAtMs: resumeAtMs,
-			booked: 0,
-			successes: 0,
-			tolerance: 0,
-			...changes,
-		};
-	};
-	const run = Math.max(pace.successes, pace.booked - 1);
-	const shutAtMs = run > 0 ? nowMs : (pace.shutAtMs ?? nowMs);
-	const shutMs = nowMs - shutAtMs;
-	if (pace.tolerance > 0) {
-		// Of the requests from before the count began we hear only the throttles, so those alone start no pacing.
-		const spared = Math.max(pace.tolerance - TOLERATED_SHARE, Math.min(pace.tolerance, TOLERATED_SHARE));
-		const tolerance = sentAtMs >= pace.sinceMs ? pace.tolerance - 1 : spared;
-		return tolerance > 0 && shutMs < SHUT * baseMs
-			? { ...pace, tolerance, successes: 0, shutAtMs }
-			: paused(baseMs, { shutAtMs });
-	}
+	// The requests that were accepted since the throttle before this one.
+	const accepted = Math.max(pace.successes, pace.booked - 1);
+	const shut = { ...pace, shutAtMs: accepted > 0 ? nowMs : (pace.shutAtMs ?? nowMs) };
+	if (pace.tolerance > 0) return tolerated(shut, throttle);
 	// It left before the pause began, so it says nothing new.
 	if (sentAtMs < pace.resumeAtMs) return pace;
-	if (run === 0) {
-		const window = shutMs >= WINDOW * baseMs && { windowMs: shutMs, gapMs: SHORTEST_GAP_MS };
-		return paused(Math.max(baseMs, PROBE_SHARE * shutMs), { shutAtMs, ...window });
-	}
-	if (pace.windowMs && pace.windowMs >= SHUT * baseMs) {
-		// If it opens at the first try, it may have been open sooner. After a short run it may be no window at all.
-		return paused(pace.windowMs * WINDOW_SHARE, {
-			shutAtMs,
-			windowMs: pace.windowMs * (run > SHORT_RUN ? WINDOW_SHARE : 0.5),
-		});
-	}
+	if (accepted === 0) return stillShut(shut, throttle);
+	if (!pace.windowMs || pace.windowMs < SHUT * backoff.baseMs) return widened(shut, throttle, accepted);
+	// If it opens at the first try, it may have been open sooner. After a short run it may be no window at all.
+	const windowMs = pace.windowMs * (accepted > SHORT_RUN ? WINDOW_SHARE : 0.5);
+	return { ...paused(shut, throttle, pace.windowMs * WINDOW_SHARE), windowMs };
+}
+
+type ShutRate = AdaptiveRate & { shutAtMs: number };
+
+function paused(pace: AdaptiveRate, { nowMs, statesWait, backoff }: Throttle, pauseMs: number): AdaptiveRate {
+	const resumeAtMs = nowMs + (statesWait ? 0 : Math.min(pauseMs, backoff.capMs));
+	return { ...pace, sinceMs: nowMs, resumeAtMs, nextAtMs: resumeAtMs, booked: 0, successes: 0, tolerance: 0 };
+}
+
+/** Rule 1. */
+function tolerated(pace: ShutRate, throttle: Throttle): AdaptiveRate {
+	const { sentAtMs, nowMs, backoff } = throttle;
+	// Requests that left before the count began show up only as throttles, so they alone start no pacing.
+	const spared = Math.max(pace.tolerance - TOLERATED_SHARE, Math.min(pace.tolerance, TOLERATED_SHARE));
+	const tolerance = sentAtMs >= pace.sinceMs ? pace.tolerance - 1 : spared;
+	const isBearable = tolerance > 0 && nowMs - pace.shutAtMs < SHUT * backoff.baseMs;
+	return isBearable ? { ...pace, tolerance, successes: 0 } : paused(pace, throttle, backoff.baseMs);
+}
+
+/** Rules 2 and 5. */
+function stillShut(pace: ShutRate, throttle: Throttle): AdaptiveRate {
+	const { baseMs } = throttle.backoff;
+	const shutMs = throttle.nowMs - pace.shutAtMs;
+	const window = shutMs >= WINDOW * baseMs && { windowMs: shutMs, gapMs: SHORTEST_GAP_MS };
+	return { ...paused(pace, throttle, Math.max(baseMs, TRIAL_SHARE * shutMs)), ...window };
+}
+
+/** Rules 3 and 4. */
+function widened(pace: ShutRate, throttle: Throttle, accepted: number): AdaptiveRate {
+	const { baseMs, capMs } = throttle.backoff;
 	const gapMs = Math.min(capMs, pace.windowMs ? FIRST_GAP * baseMs : currentGapMs(pace) * WIDENING);
-	const widened = { shutAtMs, gapMs, windowMs: undefined };
-	const isTestDue =
-		pace.testedGapMs === undefined ? run <= SHORT_RUN || gapMs > 2 * FIRST_GAP * baseMs : gapMs > 2 * pace.testedGapMs;
-	if (isTestDue && !statesWait) return paused(0, { ...widened, testedGapMs: gapMs, tolerance: TEST_TOLERANCE });
-	return paused(Math.min(baseMs, WIDENING * gapMs), widened);
+	const wider = { ...pace, gapMs, windowMs: undefined };
+	const isFirstTestDue = accepted <= SHORT_RUN || gapMs > 2 * FIRST_GAP * baseMs;
+	const isTestDue = pace.testedGapMs === undefined ? isFirstTestDue : gapMs > 2 * pace.testedGapMs;
+	if (isTestDue && !throttle.statesWait)
+		return { ...paused(wider, throttle, 0), testedGapMs: gapMs, tolerance: TEST_TOLERANCE };
+	return paused(wider, throttle, Math.min(baseMs, WIDENING * gapMs));
 }
 
 /** Counts a good reply, and ends the pacing once it no longer matters. */

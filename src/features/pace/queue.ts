@@ -1,6 +1,7 @@
-// The queue in which requests wait for their pace and for room. Nothing is booked ahead: a request takes its slot at
+// The queue in which requests wait for a rate limit or a concurrency limit. Nothing is booked ahead: a request takes its slot at
 // the moment that it leaves, so one that is cancelled or killed while it waits holds nobody up.
 
+import type { AdaptiveRate } from "../../core/health/state.ts";
 import { type Health, LEASE_MS, type Lease, withRow } from "../../core/health/state.ts";
 import type { PaceSettings } from "../../core/policy/limits.ts";
 import type { Wait } from "../../core/step.ts";
@@ -64,48 +65,65 @@ function withStatedSlot(health: Health, scope: string, slotAtMs: number, gapMs: 
 }
 
 export function admit(health: Health, applicant: Applicant, nowMs: number): Place {
-	const { id, key, stated, guessEndsAtMs, longestGuessMs, pollMs } = applicant;
+	const { id, key, pollMs } = applicant;
 	const own = health.leases[id];
 	const sinceMs = own?.sinceMs ?? nowMs;
 	const waiting = liveLeases(health, id, nowMs).filter((lease) => !lease.isSent && lease.key === key);
 	const ahead = waiting.filter((lease) => lease.sinceMs < sinceMs).length;
+	const leaseMs = Math.max(LEASE_MS, 4 * pollMs);
+	const lease = { sinceMs, untilMs: nowMs + leaseMs, key, isSent: false };
+	const wait = paceWait(health, applicant, ahead, nowMs) ?? concurrencyWait(health, applicant, ahead, nowMs);
+	if (!wait) return { health: withSlotTaken(health, applicant, lease, nowMs) };
+	const isFresh = own !== undefined && own.untilMs - nowMs > leaseMs / 2;
+	return { health: isFresh ? health : withRow(health, "leases", id, lease), wait };
+}
 
-	// The pace rests while a limit on concurrency explains the throttles.
-	const mostAtOnce = limitOf(health.concurrencyLimits[key]);
-	const learned = mostAtOnce > 0 ? undefined : health.adaptiveRates[key];
+/** The learned pace rests while a limit on concurrency explains the throttles. */
+function learnedPace(health: Health, key: string): AdaptiveRate | undefined {
+	return limitOf(health.concurrencyLimits[key]) > 0 ? undefined : health.adaptiveRates[key];
+}
+
+function paceWait(health: Health, applicant: Applicant, ahead: number, nowMs: number): Wait | undefined {
+	const { key, stated, guessEndsAtMs, longestGuessMs, pollMs } = applicant;
+	const learned = learnedPace(health, key);
 	const isBelievable = learned !== undefined && learned.nextAtMs <= nowMs + longestGuessMs;
-	const slotsMs = [
+	const untilMs = Math.max(
 		...stated.map(({ scope, gapMs }) =>
 			gapMs > 0 ? Math.max(nowMs, statedSlotMs(health, scope, gapMs)) + ahead * gapMs : 0,
 		),
 		isBelievable ? Math.min(guessEndsAtMs, Math.max(nowMs, learned.nextAtMs) + ahead * currentGapMs(learned)) : 0,
-	];
-	const untilMs = Math.max(nowMs, ...slotsMs);
-	const crowding = Math.max(
-		...[...stated, { scope: key, maxInFlight: mostAtOnce || Number.POSITIVE_INFINITY }].map(
+	);
+	if (untilMs <= nowMs) return undefined;
+	// Those ahead may leave the queue at any time, so nobody sleeps for all of the estimate.
+	const sleepMs = ahead === 0 ? untilMs - nowMs : Math.max(FRONT_POLL_MS, (untilMs - nowMs) / 2);
+	return { action: "wait", cause: "pace", untilMs, checkAtMs: nowMs + Math.min(pollMs, sleepMs) };
+}
+
+function concurrencyWait(
+	health: Health,
+	{ id, key, stated, pollMs }: Applicant,
+	ahead: number,
+	nowMs: number,
+): Wait | undefined {
+	const learned = { scope: key, maxInFlight: limitOf(health.concurrencyLimits[key]) || Number.POSITIVE_INFINITY };
+	const excess = Math.max(
+		...[...stated, learned].map(
 			({ scope, maxInFlight }) => othersUnderWay(health, scope, id, nowMs) + ahead + 1 - maxInFlight,
 		),
 	);
+	if (excess <= 0) return undefined;
+	// The further back a request is, the less often it looks.
+	const sleepMs = FRONT_POLL_MS * Math.ceil(excess ** 2 / 4);
+	return { action: "wait", cause: "concurrency", untilMs: nowMs, checkAtMs: nowMs + Math.min(pollMs, sleepMs) };
+}
 
-	const leaseMs = Math.max(LEASE_MS, 4 * pollMs);
-	const lease = { sinceMs, untilMs: nowMs + leaseMs, key, isSent: false };
-	if (untilMs > nowMs || crowding > 0) {
-		// Those ahead may leave the queue at any time, so nobody sleeps for all of the estimate.
-		const pacePollMs = ahead === 0 ? untilMs - nowMs : Math.max(FRONT_POLL_MS, (untilMs - nowMs) / 2);
-		const checkAtMs =
-			nowMs + Math.min(pollMs, untilMs > nowMs ? pacePollMs : FRONT_POLL_MS * Math.ceil(crowding ** 2 / 4));
-		const isFresh = own !== undefined && own.untilMs - nowMs > leaseMs / 2;
-		return {
-			health: isFresh ? health : withRow(health, "leases", id, lease),
-			wait: { action: "wait", cause: untilMs > nowMs ? "pace" : "concurrency", untilMs, checkAtMs },
-		};
-	}
+function withSlotTaken(health: Health, { id, key, stated }: Applicant, lease: Lease, nowMs: number): Health {
 	const isCounted =
 		stated.some(({ maxInFlight }) => Number.isFinite(maxInFlight)) || health.concurrencyLimits[key]?.refuted === false;
 	let taken = withRow(health, "leases", id, isCounted ? { ...lease, isSent: true } : undefined);
 	for (const { scope, gapMs } of stated) taken = withStatedSlot(taken, scope, nowMs, gapMs, nowMs);
-	if (!learned) return { health: taken };
-	return { health: withRow(taken, "adaptiveRates", key, afterDeparture(learned, nowMs)) };
+	const learned = learnedPace(health, key);
+	return learned ? withRow(taken, "adaptiveRates", key, afterDeparture(learned, nowMs)) : taken;
 }
 
 /**

@@ -29,7 +29,8 @@ export async function openMenu(services: Services, ctx: ExtensionContext): Promi
 		const model = pinned ? models.catalog.resolve(pinned, main.primary)[0]?.model : undefined;
 		// A built-in whose model has no credentials runs on its parent's.
 		const inherits = !pinned || (agent.origin === "built-in" && !(model && ctx.modelRegistry.hasConfiguredAuth(model)));
-		const primary = inherits ? main.primary : model ? fullName(model) : pinned;
+		const own = model ? fullName(model) : pinned;
+		const primary = inherits || !own ? main.primary : own;
 		return { name: agent.name, primary, agent, caveats: caveatsFor(agent, !inherits, packages, settings) };
 	});
 

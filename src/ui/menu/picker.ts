@@ -135,11 +135,8 @@ export class Picker {
 		const entry = this.#chain[rank]?.entry ?? "";
 		const suffix =
 			model && !entry.toLowerCase().endsWith(model.id.toLowerCase()) ? (entry.match(/:\w+$/)?.[0] ?? "") : "";
-		const badge = truncateToWidth(
-			` [${model ? oneLine(model.provider) : isGlob(name) ? "glob" : "unavailable"}]`,
-			Math.ceil(width / 2),
-			"…]",
-		);
+		const kind = isGlob(name) ? "glob" : "unavailable";
+		const badge = truncateToWidth(` [${model ? oneLine(model.provider) : kind}]`, Math.ceil(width / 2), "…]");
 		// The id gives way first, so that the badge still shows in a narrow terminal.
 		const id =
 			truncateToWidth(

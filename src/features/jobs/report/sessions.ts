@@ -126,8 +126,7 @@ async function reportSession(
 	const tail = await entriesFromLast(file, stats.size, outcomeAt);
 	const outcome = isRunning ? "running" : outcomeOf(tail, tally);
 	const last = tail[0] && Date.parse(tail[0].timestamp) >= fromMs ? tail[0] : undefined;
-	const isOpen = outcome !== "recovered" && outcome !== "cancelled";
-	const at = tally.latestFailure?.at ?? (isOpen ? last?.timestamp : undefined) ?? tally.eventAt;
+	const at = troubleAt(tally, last, outcome);
 	if (!at) return undefined;
 
 	const { cwd, flags, command, notes, waitEndsAtMs = 0 } = tally;
@@ -150,6 +149,16 @@ async function reportSession(
 		resume: resumeCommand({ file, cwd, agentDir, command, flags }),
 	};
 	return { session, models: tally.models };
+}
+
+/** Nothing means that the session has gone smoothly. */
+function troubleAt(
+	tally: Tally,
+	last: SessionEntry | undefined,
+	outcome: SessionReport["outcome"],
+): string | undefined {
+	const isOpen = outcome !== "recovered" && outcome !== "cancelled";
+	return tally.latestFailure?.at ?? (isOpen ? last?.timestamp : undefined) ?? tally.eventAt;
 }
 
 function replyIn(entry: SessionEntry | undefined): AssistantMessage | undefined {
