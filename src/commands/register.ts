@@ -5,8 +5,6 @@ import { failJob } from "../pi/exit-status.ts";
 import type { FaultGuard } from "../pi/fault-guard.ts";
 import type { Session } from "../pi/session.ts";
 import { plain } from "../report/output.ts";
-import { FALLBACK_ACTIONS } from "./fallback.ts";
-import { RETRY_ACTIONS } from "./retry.ts";
 import { emptyReplyCap } from "./settings.ts";
 import { isOnlyPrompt, printed } from "./stdout.ts";
 import { type Action, SUBCOMMANDS, takesArgument } from "./subcommands.ts";
@@ -34,7 +32,7 @@ export function registerCommands(pi: ExtensionAPI, guard: FaultGuard, overrides:
 	function registerGroup(
 		command: keyof typeof SUBCOMMANDS,
 		description: string,
-		actions: Record<string, Action>,
+		loadActions: () => Promise<Record<string, Action>>,
 	): void {
 		const subcommands = Object.entries(SUBCOMMANDS[command]);
 		const usage = [
@@ -52,7 +50,8 @@ export function registerCommands(pi: ExtensionAPI, guard: FaultGuard, overrides:
 					items.push(...modelCompletions(prefix.trimStart(), guard.current.session));
 				return items.length > 0 ? items : null;
 			},
-			handler(text, ctx) {
+			async handler(text, ctx) {
+				const actions = await loadActions();
 				const [, word = "", argument = ""] = text.trim().match(/^(\S*)\s*(.*)$/s) ?? [];
 				const name = word.toLowerCase();
 				const isKnown = Object.hasOwn(actions, name) && (takesArgument(name) || !argument);
@@ -66,8 +65,13 @@ export function registerCommands(pi: ExtensionAPI, guard: FaultGuard, overrides:
 		});
 	}
 
-	registerGroup("retry", "Retry status and controls", RETRY_ACTIONS);
-	registerGroup("fallback", "Choose fallback models, or show their status", FALLBACK_ACTIONS);
+	// Most runs use no command, so pi's start does not wait for these and the menu to load.
+	registerGroup("retry", "Retry status and controls", async () => (await import("./retry.ts")).RETRY_ACTIONS);
+	registerGroup(
+		"fallback",
+		"Choose fallback models, or show their status",
+		async () => (await import("./fallback.ts")).FALLBACK_ACTIONS,
+	);
 	pi.registerCommand("retry-model-config", {
 		description: "Show or set how often an empty reply is retried",
 		handler: (text, ctx) => run(ctx, text.trim(), emptyReplyCap),

@@ -115,6 +115,21 @@ export class Attempt extends Slots {
 		this.hasDeparted = true;
 	}
 
+	/**
+	 * Aborts when we end the request, or when `outer` does. `AbortSignal.any` would keep each request's copy of the
+	 * conversation until the next full collection of garbage, which doubles the collector's work in a long run.
+	 */
+	signalWith(outer: AbortSignal | undefined): AbortSignal {
+		const joined = new AbortController();
+		for (const source of outer ? [this.ended.signal, outer] : [this.ended.signal]) {
+			const abort = (): void => joined.abort(source.reason);
+			if (source.aborted) abort();
+			source.addEventListener("abort", abort);
+			this.whenOver(() => source.removeEventListener("abort", abort));
+		}
+		return joined.signal;
+	}
+
 	whenOver(cleanUp: () => void): void {
 		if (this.#cleanUps) this.#cleanUps.push(cleanUp);
 		else cleanUp();

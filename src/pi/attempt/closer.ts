@@ -12,17 +12,12 @@ const MESSAGE_STOP = '\n\nevent: message_stop\ndata: {"type":"message_stop"}\n\n
  * from exiting.
  */
 export class Closer {
+	hasDoneMarker = false;
 	#timer: NodeJS.Timeout | undefined;
 	/** Present while a stream is open. */
 	#close: ((lastWords: string) => void) | undefined;
 	/** Some gateways put a finish reason on every chunk, so one counts only after text that had none. */
 	#reasons: "untested" | "meant" | "given" | "idle" = "untested";
-
-	readonly #onDoneMarker: () => void;
-
-	constructor(onDoneMarker: () => void) {
-		this.#onDoneMarker = onDoneMarker;
-	}
 
 	fetchThrough(send: typeof fetch): typeof fetch {
 		return async (...request) => {
@@ -48,7 +43,7 @@ export class Closer {
 		const onBytes = (bytes: Uint8Array): void => {
 			tail = (tail + Buffer.from(bytes.subarray(-DONE_BYTES)).toString()).slice(-DONE_BYTES);
 			if (!DONE.test(tail)) return;
-			this.#onDoneMarker();
+			this.hasDoneMarker = true;
 			this.#closeIn(WAIT_FOR_END_MS);
 		};
 		this.#close = close;

@@ -74,14 +74,18 @@ function safeError(event: ErrorEvent, { interruption, evidence }: Attempt, { opt
 
 function watched(attempt: Attempt, { model, options }: Call): SimpleStreamOptions {
 	const { evidence, interceptors } = attempt;
-	const closer = new Closer(() => Object.assign(evidence, { hasDoneMarker: true }));
+	const send = options.fetch ?? fetch;
+	const closer = new Closer();
+	attempt.whenOver(() => Object.assign(evidence, { hasDoneMarker: closer.hasDoneMarker }));
 	// Copilot counts the requests that a user begins, and pi goes by the role of the last message.
 	const isMiscounted = attempt.plan.isOurIdea && model.provider === "github-copilot";
 	return {
 		...options,
 		...(isMiscounted && { headers: { ...options.headers, "X-Initiator": "agent" } }),
-		...(TAKES_FETCH.test(model.api) && { fetch: closer.fetchThrough(evidence.fetchThrough(options.fetch ?? fetch)) }),
-		signal: AbortSignal.any([attempt.ended.signal, ...(options.signal ? [options.signal] : [])]),
+		...(TAKES_FETCH.test(model.api) && {
+			fetch: untilOver(attempt, closer.fetchThrough(evidence.fetchThrough(send)), send),
+		}),
+		signal: attempt.signalWith(options.signal),
 		async onPayload(built, ...rest) {
 			// A handler may change the payload in place.
 			const before = isPayload(built) ? settingsOf(built) : {};
@@ -106,6 +110,15 @@ function watched(attempt: Attempt, { model, options }: Call): SimpleStreamOption
 			return options.onProviderStreamEvent?.(data, ...rest);
 		},
 	};
+}
+
+/** A provider's SDK keeps its `fetch` long after the request, and must not keep a copy of the conversation through it. */
+function untilOver(attempt: Attempt, watchedFetch: typeof fetch, plainFetch: typeof fetch): typeof fetch {
+	let current = watchedFetch;
+	attempt.whenOver(() => {
+		current = plainFetch;
+	});
+	return (...request) => current(...request);
 }
 
 /** Makes a request of our own. pi resolves its credential, and other extensions' wrappers see it. */

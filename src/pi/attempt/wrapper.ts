@@ -1,8 +1,10 @@
 // No event lets an extension choose a request's key, end it without ending the run, or see a summary's request. A
 // wrapper round the provider does. It outlives `/reload` and is shared by subagents, so it holds nothing of a session:
 // a request is recognised by its abort signal.
+
 import type { Api, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { processWide } from "../../process-wide.ts";
 import { lazyStream } from "../../sdk.ts";
 import { type Access, onAccount } from "../accounts/keys.ts";
 
@@ -27,13 +29,11 @@ interface Claims {
 	passed: WeakSet<AbortSignal>;
 }
 
-const CLAIMS = Symbol.for("pi-resilience.claims.3");
-const claims: Claims = Reflect.get(globalThis, CLAIMS) ?? {
+const claims = processWide<Claims>("claims.3", () => ({
 	bySignal: new WeakMap(),
 	bySession: new Map(),
 	passed: new WeakSet(),
-};
-Reflect.set(globalThis, CLAIMS, claims);
+}));
 
 /** Hands the requests that carry this signal to `relay`, until the returned function is called. */
 export function claimSignal(signal: AbortSignal, relay: Relay, sessionId?: string): () => void {
@@ -111,7 +111,9 @@ export class Wrapper {
 		if (wrapperOf(outermost(registry, this.inner.id)) !== this) memory.layered.add(this.inner.id);
 		if (signal && claims.passed.has(signal)) return pass(call);
 		const send: Send = (sent) => {
-			const marked = AbortSignal.any(sent.options.signal ? [sent.options.signal] : []);
+			// The mark needs a signal that is this request's alone, and a relay has usually made one.
+			const own = sent.options.signal === signal ? undefined : sent.options.signal;
+			const marked = own ?? AbortSignal.any(signal ? [signal] : []);
 			claims.passed.add(marked);
 			return pass({ ...sent, options: { ...sent.options, signal: marked } });
 		};

@@ -60,12 +60,14 @@ export class Outgoing {
 		if (!model || !signal || whyLeftToPi) return;
 		wrapProvider(access, model);
 		attempt.whenOver(claimSignal(signal, relayOf(attempt, access), sessionId));
-		this.#releaseSession = claimSession(sessionId, (call, send) =>
-			this.#parts.sender.pass(
-				this.#dispatcher.planFor(this.#parts.accounts.targetFor(fullName(call.model))),
-				call,
-				send,
-			),
+		this.#releaseSession = this.#claimSession();
+	}
+
+	/** In a method of its own, so that the relay does not keep the last attempt and its copy of the conversation. */
+	#claimSession(): () => void {
+		const { sender, accounts } = this.#parts;
+		return claimSession(this.#session.id, (call, send) =>
+			sender.pass(this.#dispatcher.planFor(accounts.targetFor(fullName(call.model))), call, send),
 		);
 	}
 
