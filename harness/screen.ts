@@ -31,6 +31,14 @@ export class Screen {
 		return lines.join("\n").trim();
 	}
 
+	/** Each row's cells, for a picture. */
+	get rows(): xterm.IBufferCell[][] {
+		const buffer = this.#terminal.buffer.active;
+		return Array.from({ length: buffer.length }, (_, row) =>
+			Array.from({ length: this.#terminal.cols }, (_cell, column) => buffer.getLine(row)?.getCell(column) ?? []).flat(),
+		);
+	}
+
 	/** pi draws a moment before it takes a prompt. */
 	async ready(): Promise<this> {
 		await this.shows(/%\/\d/);

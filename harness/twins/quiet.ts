@@ -81,6 +81,11 @@ export const QUIET: Record<string, Quiet> = {
 		}),
 	},
 	"content in typed parts": { on: /chat/, start: () => (_body, said) => ({ ...said, isInParts: true }) },
+	"typed parts that pi's own adapter reads": {
+		on: /Mistral/,
+		questions: 0,
+		start: () => (_body, said) => ({ ...said, isInParts: true }),
+	},
 	"calls under one index": {
 		on: /chat/,
 		job: { isParallel: true },

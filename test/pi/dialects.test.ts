@@ -56,6 +56,13 @@ test("content that comes as typed parts gives its text and its thinking", async 
 	]);
 });
 
+test("a long reply in typed parts is not taken for a loop", async () => {
+	const words = Array.from({ length: 6000 }, (_, at) => `${at} `);
+	const parts = words.map((text) => chunk({ content: [{ type: "text", text }] }));
+	const pi = await open({ models: { prime: stream(...parts, chunk({}, "stop")) } });
+	expect([(await pi.print()).stdout, pi.requests.length]).toEqual([`${words.join("")}\n`, 1]);
+});
+
 test.each([
 	["two calls", [call("a", echo(1)), call("b", echo(2))], ["1", "2"]],
 	["one call twice", [call("a", echo(1)), call("b", echo(1))], ["1"]],

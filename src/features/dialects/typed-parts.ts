@@ -1,7 +1,8 @@
-// Some servers, such as Mistral's, send `content` as a list of typed parts. pi adds the list to its text, where it
-// reads "[object Object]".
+// Some servers, such as Mistral's, send `content` as a list of typed parts. pi's adapter for OpenAI's format adds the
+// list to its text, where it reads "[object Object]".
 
 import type { AssistantMessage } from "@earendil-works/pi-ai";
+import { textOf } from "../../core/message.ts";
 
 export interface Delta {
 	content?: unknown;
@@ -24,9 +25,10 @@ function thinkingIn(content: unknown): string {
 	return parts.map(({ type, thinking, text }) => (isThinking(type) ? textIn(thinking ?? text) : "")).join("");
 }
 
-/** The reply with the text and the thinking that the parts hold. Nothing means that no content came as a list. */
+/** The reply with the text and the thinking that the parts hold. Nothing means that pi has read the reply rightly. */
 export function withTypedParts(reply: AssistantMessage, deltas: readonly Delta[]): AssistantMessage | undefined {
-	if (!deltas.some(({ content }) => Array.isArray(content) && content.length > 0)) return undefined;
+	const isMisread = deltas.some(({ content }) => Array.isArray(content)) && textOf(reply).includes("[object Object]");
+	if (!isMisread) return undefined;
 	const text = deltas.map(({ content }) => textIn(content)).join("");
 	const known = reply.content.filter(({ type }) => type === "thinking");
 	const thinking = known.length > 0 ? "" : deltas.map(({ content }) => thinkingIn(content)).join("");

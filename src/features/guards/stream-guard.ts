@@ -27,7 +27,8 @@ export function streamGuard(attempt: Attempt, outputLimitTokens: number): Interc
 	return {
 		onEvent(event) {
 			const channel = CHANNELS[event.type];
-			if (!channel || !("delta" in event)) return;
+			// Content that comes as a list of parts is no text yet, and each piece of it would read the same.
+			if (!channel || !("delta" in event) || typeof event.delta !== "string") return;
 			if (channel === "arguments") allowedChars -= event.delta.length;
 			if (!watch.add(channel, event.delta)) return;
 			if (channel !== "arguments") attempt.interrupt({ kind: "failure", failure: REPETITION });
