@@ -225,12 +225,17 @@ test("the manual's program runs, and its OpenTelemetry example counts the events
 		const reader = new MetricReader();
 		metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }));
 		const [cwd, agentDir] = [process.cwd(), process.env.PI_CODING_AGENT_DIR];
-		${program.replace("openai/gpt-5", "spare").replace("[resilience]", "[resilience, countEvents]")}
+		${program.replace("openai/gpt-5.5", "spare").replace("[resilience]", "[resilience, countEvents]")}
 		const { dataPoints } = (await reader.collect()).resourceMetrics.scopeMetrics[0].metrics[0];
 		console.log(JSON.stringify(Object.fromEntries(dataPoints.map(({ attributes, value }) => [attributes.event, value]))));`,
 	);
 	const { stdout, stderr } = await finished(pi.node(["main.ts"]));
 	expect([stderr, JSON.parse(stdout)]).toEqual(["", { decision: 4, route: 1, settled: 1, spend: 1 }]);
+	pi.provider.scripts.spare = noCredit;
+	expect(await finished(pi.node(["main.ts"]))).toMatchObject({
+		code: 1,
+		stderr: expect.stringContaining("Quota exceeded"),
+	});
 });
 
 test("a JSON client gets the events' facts as entries", async () => {

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { done, hang, shell, throttle, wrongKey } from "../../harness/replies.ts";
+import { done, hang, shell, spentFor, throttle, wrongKey } from "../../harness/replies.ts";
 import { finished, ROOT } from "../../harness/sandbox.ts";
 import { until } from "../../harness/until.ts";
 import { held, open, resultsIn, said } from "../support.ts";
@@ -15,9 +15,9 @@ const blocks = readFileSync(join(ROOT, "docs/unattended.md"), "utf8")
 	.map((block) => block.slice(block.indexOf("\n") + 1));
 const recipe = (part) => blocks.find((block) => block.includes(part));
 
-async function openInstalled(prime) {
+async function openInstalled(prime, others = {}) {
 	const pi = await open({
-		models: { prime },
+		models: { prime, ...others },
 		settings: { extensions: [ROOT], defaultProvider: "acme", defaultModel: "prime" },
 		files: { "agent/resilience.json": recipe("toolTimeoutMs"), "project/job.sh": recipe("#!/bin/sh") },
 	});
@@ -86,4 +86,28 @@ test("of twenty jobs ten are killed, and the one line finishes those while the o
 		50,
 	]);
 	expect((await run(recipe("jq -r"))).stdout).toBe("");
+});
+
+test("several jobs are resumed at once, and one that fails again shows in the status", async () => {
+	const { pi, run } = await openInstalled(wrongKey);
+	for (const job of ["One.", "Two.", "Three."]) await run(`pi -p ${job}`);
+	expect((await run(recipe("xargs"))).code).not.toBe(0);
+	const [{ reply, release }, before] = [held(done), pi.requests.length];
+	pi.provider.scripts.prime = reply;
+	const resumed = run(recipe("xargs"));
+	await until(() => pi.requests.length === before + 3);
+	release();
+	expect(await resumed).toMatchObject({ code: 0, stdout: "All done.\n".repeat(3) });
+	expect(await run(recipe("xargs"))).toMatchObject({ code: 0, stdout: "" });
+});
+
+test.each([
+	["/fallback check", "prime"],
+	["/fallback add", "spare"],
+])("%s wakes a sleeping job", async (command, answeredBy) => {
+	const { pi, run } = await openInstalled([spentFor(7200), done], { spare: done });
+	const job = run(recipe("pi --keep-trying"));
+	await until(() => pi.stored("resilience.attempt").length);
+	expect((await run(recipe(`pi -p "${command}`).replace("openai/gpt-5.5", "spare"))).code).toBe(0);
+	expect([(await job).stdout, pi.asked.at(-1)]).toEqual(["All done.\n", answeredBy]);
 });
