@@ -120,9 +120,8 @@ function folderShownBy(sessionDir: string): string | undefined {
 function isPiProcess(): boolean {
 	if (process.env.PI_CODING_AGENT !== "true") return false;
 	const [, script = ""] = process.argv;
-	const hasPiTitle = `.${process.title.replace(/-rpc$/, "")}` === CONFIG_DIR_NAME;
-	const piFolder = getPackageDir && realpathSync(getPackageDir());
-	if (hasPiTitle || !piFolder) return hasPiTitle;
+	if (`.${process.title.replace(/-rpc$/, "")}` === CONFIG_DIR_NAME) return true;
+	const piFolder = realpathSync(getPackageDir());
 	const isPiBinary = dirname(process.execPath) === piFolder;
 	return isPiBinary || (existsSync(script) && realpathSync(script).startsWith(join(piFolder, "dist") + sep));
 }

@@ -67,6 +67,7 @@ export function createServices(
 		async close(reason) {
 			for (const unsubscribe of unsubscribes) unsubscribe();
 			for (const feature of parts.features.all) feature.close?.(reason);
+			session.close();
 			turn.standDown();
 			parts.waiter.shutDown();
 			await turn.dispatcher.recovery.abandon();

@@ -6,6 +6,7 @@ import type { Settings } from "../config/settings.ts";
 import type { Trust } from "../config/sources.ts";
 import { fullName } from "../core/chain.ts";
 import type { Limits } from "../core/policy/limits.ts";
+import { processWide } from "../process-wide.ts";
 import { latestOfRun, type NoteEntry } from "../report/entries.ts";
 import { publish } from "../report/events.ts";
 import { Output, toStderr } from "../report/output.ts";
@@ -24,6 +25,9 @@ const SUBAGENT_TAG = /^<active_agent name="([^"\n]+)"\s?\/>$/gm;
 /** pi's exported `main()` loads this built-in extension, and the SDK does not. */
 const LOADED_ONLY_BY_MAIN = "builtin:llama.cpp";
 
+/** pi closes the job's session before it opens the next, so one that opens beside it is another extension's. */
+const job = processWide<{ sessionId?: string }>("job-session.1", () => ({}));
+
 /** One pi session, with its settings and its output. Subagents share the process, and each has its own. */
 export class Session {
 	readonly pi: ExtensionAPI;
@@ -34,6 +38,8 @@ export class Session {
 	readonly config: Config;
 	readonly output: Output;
 	readonly subagentName: string | undefined;
+	/** Whether it is the session that pi's command line started, and no subagent's, host's or other extension's. */
+	readonly isJob: boolean;
 	openDialogs = 0;
 	readonly #wasAskedToTrust: boolean;
 	#hostSettings: HostSettings | undefined;
@@ -43,11 +49,14 @@ export class Session {
 		this.ctx = ctx;
 		this.id = ctx.sessionManager.getSessionId();
 		this.subagentName = [...ctx.getSystemPrompt().matchAll(SUBAGENT_TAG)].at(-1)?.[1];
+		const isFromMain = pi.getCommands().some(({ sourceInfo }) => sourceInfo?.path === LOADED_ONLY_BY_MAIN);
 		this.home = homes.of({
 			sessionDir: ctx.sessionManager.getSessionDir(),
 			isSubagent: this.subagentName !== undefined,
-			isFromMain: pi.getCommands().some(({ sourceInfo }) => sourceInfo?.path === LOADED_ONLY_BY_MAIN),
+			isFromMain,
 		});
+		this.isJob = this.home.isPi && this.subagentName === undefined && (isFromMain || job.sessionId === undefined);
+		if (this.isJob) job.sessionId = this.id;
 		this.#wasAskedToTrust = wasAskedToTrust(ctx.cwd, this.home);
 		const { agentDir, settings, isOwn, memory } = this.home;
 		const { PI_RETRY_CONFIG: retryConfig, PI_RESILIENCE_STORE: storeUrl } = isOwn
@@ -80,6 +89,10 @@ export class Session {
 		if (this.home.isFileIgnored) this.#warnOfIgnoredFile();
 	}
 
+	close(): void {
+		if (this.isJob && job.sessionId === this.id) job.sessionId = undefined;
+	}
+
 	/** The path of a file of our own, if we may have any. */
 	statePath(name: string): string | undefined {
 		return this.home.agentDir && join(this.home.agentDir, "resilience", name);
@@ -93,11 +106,6 @@ export class Session {
 
 	get settings(): Settings {
 		return this.config.settings;
-	}
-
-	/** Whether it is the session that pi's command line started, and no subagent's or host's. */
-	get isJob(): boolean {
-		return this.home.isPi && this.subagentName === undefined;
 	}
 
 	/** Whether it is the job of a `pi -p` or a `pi --mode json`. */

@@ -83,8 +83,11 @@ export interface Withheld {
 
 export type StoredArgument = string | Withheld;
 
-/** A prompt or another extension's command, from the command line of a `pi -p`. A command's arguments are not stored. */
-export type JobStep = { prompt: string } | { command: string; hadArguments?: true };
+/**
+ * A prompt or another extension's command, from the command line of a `pi -p`. `isPartial` says that something which may
+ * be secret is left out: a command's arguments, or a credential in a prompt.
+ */
+export type JobStep = ({ prompt: string } | { command: string }) & { isPartial?: true };
 
 /** What a run's messages do not show. */
 export interface RunEntry {

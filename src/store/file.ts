@@ -13,7 +13,7 @@ export class HealthFile implements Medium {
 	readonly #path: string;
 	readonly #report: (problem: string) => void;
 	#lastGood: Health = HEALTHY;
-	#needsMending = false;
+	#needsRewrite = false;
 	#retryAtMs = 0;
 	#reported = false;
 
@@ -25,7 +25,7 @@ export class HealthFile implements Medium {
 	async load(): Promise<Health | undefined> {
 		if (performance.now() < this.#retryAtMs) return undefined;
 		const health = this.#read();
-		return this.#needsMending ? this.commit((latest) => latest) : health;
+		return this.#needsRewrite ? this.commit((latest) => latest) : health;
 	}
 
 	async commit(change: HealthChange): Promise<Health | undefined> {
@@ -34,7 +34,7 @@ export class HealthFile implements Medium {
 			const rewrite = (): string | undefined => {
 				const before = this.#read();
 				this.#lastGood = change(before);
-				return this.#lastGood === before && !this.#needsMending ? undefined : serializeHealth(this.#lastGood);
+				return this.#lastGood === before && !this.#needsRewrite ? undefined : serializeHealth(this.#lastGood);
 			};
 			await rewriteLocked(this.#path, rewrite, { fsync: false });
 			return this.#lastGood;
@@ -49,9 +49,9 @@ export class HealthFile implements Medium {
 		try {
 			const stored = existsSync(this.#path) ? parseHealth(readFileSync(this.#path, "utf8"), Date.now()) : undefined;
 			this.#lastGood = stored?.health ?? HEALTHY;
-			this.#needsMending = stored?.isSound === false;
+			this.#needsRewrite = stored?.isSound === false;
 		} catch (error) {
-			this.#needsMending = true;
+			this.#needsRewrite = true;
 			this.#reportOnce(`cannot be read (${error instanceof SyntaxError ? "it is damaged" : (error as Error).message})`);
 		}
 		return this.#lastGood;

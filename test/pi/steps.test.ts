@@ -1,8 +1,10 @@
 // A job of several prompts and commands, beside other extensions.
+
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { DONE, done, hang, noCredit } from "../../harness/replies.ts";
+import { ROOT } from "../../harness/sandbox.ts";
 import { until } from "../../harness/until.ts";
 import { expectDone, expectFailure, open, reported, said } from "../support.ts";
 
@@ -120,4 +122,31 @@ test.each([
 	if (code === 0) mkdirSync(pi.path("project/job.jsonl.lock"));
 	const result = await resume(pi, "--model", "acme/prime");
 	expect([result.code, promptsIn(pi.requests.at(-1))], result.stderr).toEqual([code, sent]);
+});
+
+test("a credential in a later prompt is not stored, and the model is never told [redacted]", async () => {
+	const pi = await beside(hang, done);
+	await killAt(pi, 1, ["One.", "Use postgres://app:hunter2@db/test."]);
+	expect(await resume(pi)).toMatchObject({ code: 1, stderr: expect.stringContaining("may be secret") });
+	expect([pi.read("project/job.jsonl").includes("hunter2"), pi.requests.length]).toEqual([false, 2]);
+});
+
+test("the prompts of another extension's own session are no steps of the job", async () => {
+	const helper = `import * as sdk from "@earendil-works/pi-coding-agent";
+	export default (pi) => pi.on("agent_start", async (_event, ctx) => {
+		if (globalThis.hasAsked) return;
+		globalThis.hasAsked = true;
+		const resourceLoader = new sdk.DefaultResourceLoader({ cwd: ctx.cwd, agentDir: sdk.getAgentDir(),
+			additionalExtensionPaths: [${JSON.stringify(ROOT)}] });
+		await resourceLoader.reload();
+		const sessionManager = sdk.SessionManager.inMemory();
+		await (await sdk.createAgentSession({ resourceLoader, sessionManager, model: ctx.model })).session.prompt("Aside.");
+	});`;
+	const pi = await open({
+		models: { prime: [done, done, hang, done] },
+		files: { "agent/extensions/helper.js": helper },
+	});
+	await killAt(pi, 3, ["One.", "Two.", "Three."]);
+	expectDone(await resume(pi));
+	expect(promptsIn(pi.requests.at(-1))).toEqual(["user: One.", "user: Two.", "user: Three."]);
 });

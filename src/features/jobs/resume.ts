@@ -148,10 +148,9 @@ export class Resume {
 	}
 
 	#textOf(step: JobStep, later: readonly JobStep[]): string {
-		if ("prompt" in step) return step.prompt;
-		const isLoaded = this.#session.pi.getCommands().some(({ name }) => name === step.command);
-		if (isLoaded && !step.hadArguments) return nameOfStep(step);
-		const why = isLoaded ? "its arguments are not stored, as they may be secret" : "no extension offers it now";
+		const isLoaded = "prompt" in step || this.#session.pi.getCommands().some(({ name }) => name === step.command);
+		if (isLoaded && !step.isPartial) return "prompt" in step ? step.prompt : nameOfStep(step);
+		const why = isLoaded ? "a part of it may be secret, and so was not stored" : "no extension offers it now";
 		throw new Error(`${nameOfStep(step)} was not run: ${why}. ${runByHandText([step, ...later])}`);
 	}
 

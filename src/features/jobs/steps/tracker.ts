@@ -1,6 +1,7 @@
 // Follows pi through the prompts and commands of a `pi -p`, and records where each begins and how it ends.
 
 import type { InputEvent, SessionShutdownEvent } from "@earendil-works/pi-coding-agent";
+import { withoutCredentials } from "../../../core/failure/redact.ts";
 import { failJob } from "../../../pi/exit-status.ts";
 import type { Session } from "../../../pi/session.ts";
 import { cutOffBy } from "../../../pi/signals.ts";
@@ -23,6 +24,13 @@ interface Position {
 }
 
 const position = processWide<Position>("job-position.1", () => ({ at: -1, hasFailed: false }));
+
+/** Another extension may take a credential out of a prompt before pi stores it. */
+function asStored(step: JobStep): JobStep {
+	if ("command" in step) return step;
+	const prompt = withoutCredentials(step.prompt, []);
+	return prompt === step.prompt ? step : { prompt, isPartial: true };
+}
 
 export class StepTracker {
 	readonly #session: Session;
@@ -90,7 +98,7 @@ export class StepTracker {
 		const isWorthRecording = steps.length > 1 || steps.some((step) => "command" in step);
 		if (isWorthRecording) {
 			// The steps go in an entry of their own, since the report skips a very long line.
-			if (!this.#isRecorded) storeRun(this.#session, { steps });
+			if (!this.#isRecorded) storeRun(this.#session, { steps: steps.map(asStored) });
 			storeRun(this.#session, { began: at, ended });
 		} else if (progressIn(sessionManager.getBranch()).steps.length > 0) {
 			storeRun(this.#session, { steps: [] });
@@ -150,7 +158,7 @@ export class StepTracker {
 			const [, command = "", rest] = text.match(/^\/([^ ]*) ?(.*)$/s) ?? [];
 			if (!commands.some(({ name }) => name === command))
 				return [{ prompt: at === 0 ? text.slice(0, FIRST_PROMPT_CHARS) : text }];
-			return OWN_COMMAND.test(command) ? [] : [{ command, ...(rest && { hadArguments: true }) }];
+			return OWN_COMMAND.test(command) ? [] : [{ command, ...(rest && { isPartial: true }) }];
 		});
 	}
 }
