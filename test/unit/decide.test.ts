@@ -6,45 +6,23 @@ import { DEFAULT_SETTINGS } from "../../src/config/settings.ts";
 import { backoffMs } from "../../src/core/policy/backoff.ts";
 import { decide } from "../../src/core/policy/decide.ts";
 import { steer } from "../../src/core/policy/steer.ts";
-import { keyOf, targetOf } from "../../src/core/target.ts";
+import { keyOf } from "../../src/core/target.ts";
 import { statedLimits } from "../../src/features/pace/queue.ts";
+import {
+	actions,
+	among,
+	cooling,
+	FRESH,
+	first,
+	HOUR,
+	lastTryMs,
+	limited,
+	play,
+	route,
+	WITH_ACCOUNT,
+	WITH_CHAIN,
+} from "./policy-support.ts";
 import { candidate, failure, holds, MINUTE, target } from "./support.ts";
-
-const HOUR = 60 * MINUTE;
-const among = (...candidates) => ({ candidates: candidates.map((one) => (one.target ? one : candidate(one))) });
-const WITH_CHAIN = among("a/1", "b/1");
-const WITH_ACCOUNT = among("a/1", "a@two/1", "b/1");
-const limited = (changes) => ({ limits: { ...LIMITS, ...changes } });
-const cooling = (key, cause, untilMs, stated = true) =>
-	candidate(key, { cooldown: { cause, stated, untilMs, probeAtMs: untilMs } });
-const FRESH = {
-	nowMs: 0,
-	random: 0.5,
-	active: target("a/1"),
-	primary: "a/1",
-	...among("a/1"),
-	history: {},
-	limits: LIMITS,
-};
-
-/** Every step until the policy stops, when each request fails as `failures` says for its target. */
-function play(failures, changes = {}) {
-	let situation = { ...FRESH, ...changes };
-	const steps = [];
-	while (steps.length < 1000) {
-		const { step, history, ...verdict } = decide(failures[keyOf(situation.active)] ?? failures, situation);
-		const active = step.model ? targetOf(step.model, step.account) : situation.active;
-		steps.push({ ...step, ...verdict, delayMs: step.atMs - situation.nowMs, to: step.to ?? keyOf(active) });
-		if (!("atMs" in step)) break;
-		situation = { ...situation, history, nowMs: step.atMs, active };
-	}
-	return steps;
-}
-
-const actions = (...args) => play(...args).map(({ action }) => action);
-const first = (...args) => play(...args)[0];
-const route = (...args) => play(...args).flatMap(({ action, to }) => (action === "switch" ? to : []));
-const lastTryMs = (...args) => play(...args).at(-2)?.atMs;
 
 describe("budgets", () => {
 	test.each([
@@ -433,5 +411,54 @@ describe("limits", () => {
 			{ scope: "a@two", gapMs: 0, maxInFlight: 2 },
 			{ scope: "a@two/big", gapMs: 0, maxInFlight: 1 },
 		]);
+	});
+});
+
+describe("a key that the control request is refused for too", () => {
+	const refused = failure("auth", { trait: "key_rejected", isOutage: true });
+	const timesS = (...args) => play(...args).flatMap(({ atMs }) => (atMs === undefined ? [] : atMs / 1000));
+
+	test("gets three retries at pi's times if it has worked, and none if not", () => {
+		expect([timesS(refused, { hasAnswered: true }), timesS(refused)]).toEqual([[2, 6, 14], []]);
+		expect(timesS(refused, { hasAnswered: true, ...limited({ piRetries: 100 }) })).toHaveLength(3);
+		expect(timesS(refused, { hasAnswered: true, ...limited({ piRetries: 1 }) })).toEqual([2]);
+	});
+
+	test("gets all of pi's retries where pi alone would make them", () =>
+		expect(timesS({ ...refused, doubtful: true }, limited({ piRetries: 4 }))).toEqual([2, 6, 14, 30]));
+
+	test("gets one more a minute for ten minutes under keepTryingMs, within that time", () => {
+		const keeping = (keepTryingMs) => timesS(refused, { hasAnswered: true, ...limited({ keepTryingMs }) });
+		expect(keeping(8 * HOUR)).toEqual([2, 6, ...Array.from({ length: 11 }, (_, minute) => 14 + 60 * minute)]);
+		expect(keeping(134_000)).toEqual([2, 6, 14, 74, 134]);
+	});
+});
+
+test("retryWithinMs cuts a guessed delay short, and no stated one", () => {
+	expect(first(failure("rate_limit", { retryWithinMs: 300 })).delayMs).toBe(300);
+	expect(first(failure("rate_limit", { retryWithinMs: 300, waitMs: 900 })).delayMs).toBe(900);
+});
+
+describe("a feature's pull", () => {
+	const away = (key) => candidate(key, { pull: "away", drawback: "is down to its reserve" });
+	const steered = (candidates, changes = {}) => {
+		const next = steer({ ...FRESH, mayReturn: true, ...among(...candidates), ...changes });
+		return next && keyOf(next.target);
+	};
+
+	test.each([
+		[
+			"leads away to the first that is ready and has no drawback",
+			[away("a/1"), away("b/1"), cooling("c/1", "quota", HOUR), "d/1"],
+			"d/1",
+		],
+		["leads nowhere if each of the others has a drawback", [away("a/1"), away("b/1")], undefined],
+		["leads back to another account", ["a/1", "a@one/1", candidate("a@two/1", { pull: "back" })], "a@two/1"],
+		["is absent as a rule", ["a/1", "b/1"], undefined],
+	])("%s", (_name, candidates, expected) => expect(steered(candidates)).toBe(expected));
+
+	test("yields to the policy once the request has failed", () => {
+		const { history } = decide(failure("rate_limit"), FRESH);
+		expect(steered([away("a/1"), "b/1"], { history })).toBeUndefined();
 	});
 });
