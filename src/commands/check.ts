@@ -143,8 +143,8 @@ async function checkAlert({ session, alerts }: Services): Promise<Finding> {
 	return problem ? ["broken", `alert.command ${problem}.`] : ["sound", "alert.command took a test alert."];
 }
 
-function patience({ ports }: Services): Finding {
-	const limits = ports.limits();
+function patience(services: Services): Finding {
+	const limits = services.ports.limits();
 	if (limits.keepTryingMs > 0) return ["sound", `A request is tried for ${duration(limits.keepTryingMs)}.`];
-	return ["remark", `Wait for a quota: ${quotaWait(limits)}. --keep-trying 8h outlasts more.`];
+	return ["remark", `Wait for a quota: ${quotaWait(services)}. --keep-trying 8h outlasts more.`];
 }

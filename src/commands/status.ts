@@ -3,6 +3,7 @@
 import { labelOf } from "../core/policy/candidates.ts";
 import type { Limits } from "../core/policy/limits.ts";
 import { targetOf } from "../core/target.ts";
+import { PlansFeature } from "../features/plans/feature.ts";
 import { RepairFeature } from "../features/repair/feature.ts";
 import { isExpired, type ProvenRepair } from "../features/repair/proven-repair.ts";
 import { describe } from "../features/repair/repairs.ts";
@@ -49,8 +50,8 @@ function settingLines(services: Services): string[] {
 		`Retry is ${settings.enabled ? state : "off"}.`,
 		session.hostSettings().retry?.enabled === false &&
 			"pi's own retry.enabled is off, so errors are not retried on the same model.",
-		budgets(limits, driver === "extension"),
-		`Stall timeout: ${timeoutMs ? duration(timeoutMs) : "off"}. Wait for a quota: ${quotaWait(limits)}.`,
+		retryCounts(limits, driver === "extension"),
+		`Stall timeout: ${timeoutMs ? duration(timeoutMs) : "off"}. Wait for a quota: ${quotaWait(services)}.`,
 		firstTokenMs > 0 && `Wait for a first token: up to ${duration(firstTokenMs)}.`,
 		toolTimeoutMs > 0 && `A shell command is ended after ${duration(toolTimeoutMs)}.`,
 		`Patterns: ${settings.retry.patterns.map((pattern) => `/${pattern}/`).join(", ") || "none"}`,
@@ -77,14 +78,17 @@ function repairsInForce({ features, session }: Services): string[] {
 		});
 }
 
-function budgets({ maxRetries, keepTryingMs }: Limits, retriesErrors: boolean): string {
+function retryCounts({ maxRetries, keepTryingMs }: Limits, retriesErrors: boolean): string {
 	if (keepTryingMs > 0)
-		return `A request is tried for ${duration(keepTryingMs)}. Budgets: truncated ${maxRetries.truncated}`;
+		return `A request is tried for ${duration(keepTryingMs)}. Retries: truncated ${maxRetries.truncated}`;
 	const forErrors = retriesErrors ? `rate limit ${maxRetries.rate_limit}, transient ${maxRetries.transient}, ` : "";
-	return `Budgets: ${forErrors}empty ${maxRetries.empty}, truncated ${maxRetries.truncated}, stalled ${maxRetries.stalled}`;
+	return `Retries: ${forErrors}empty ${maxRetries.empty}, truncated ${maxRetries.truncated}, stalled ${maxRetries.stalled}`;
 }
 
-export function quotaWait({ keepTryingMs, quotaMaxWaitMs, quotaGraceMs, maxRetries }: Limits): string {
+export function quotaWait({ features, session }: Services): string {
+	const { keepTryingMs, quotaMaxWaitMs, quotaGraceMs, maxRetries } = features
+		.find(PlansFeature)
+		.atPromptStart(session.limits());
 	if (keepTryingMs > 0) return `up to ${duration(keepTryingMs)}`;
 	if (quotaGraceMs > quotaMaxWaitMs) return `once, up to ${duration(quotaGraceMs)}`;
 	return quotaMaxWaitMs > 0 && maxRetries.quota > 0 ? `up to ${duration(quotaMaxWaitMs)}` : "off";

@@ -115,7 +115,7 @@ export function describeSkips(skipped: readonly Skip[]): string {
 
 export function describeHealth({ unusable, cooldown }: Candidate, nowMs: number): string {
 	if (unusable) return unusable;
-	return cooldown ? `cooling for ${timeLeft(cooldown.untilMs - nowMs)} (${CAUSES[cooldown.cause]})` : "ready";
+	return cooldown ? `cooling down for ${timeLeft(cooldown.untilMs - nowMs)} (${CAUSES[cooldown.cause]})` : "ready";
 }
 
 /** `delay` has the words that the latest failure gave its own wait. */

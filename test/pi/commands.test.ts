@@ -107,7 +107,7 @@ test("/fallback status, list, back, off and on", async () => {
 	const rpc = pi.rpc();
 	await rpc.run();
 	expect(await rpc.command("/fallback status")).toMatch(
-		/Primary: acme\/prime: cooling for \d+s \(quota used up\)\nActive: bolt\/spare\n[\s\S]*#1 .*ready\n.*#2 nope: unknown model/,
+		/Primary: acme\/prime: cooling down for \d+s \(quota used up\)\nActive: bolt\/spare\n[\s\S]*#1 .*ready\n.*#2 nope: unknown model/,
 	);
 	expect(await rpc.command("/fallback list")).toMatch(/#1 bolt\/spare[\s\S]*Available models:[\s\S]*cove\/anchor/);
 	await rpc.command("/fallback back");

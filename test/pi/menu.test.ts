@@ -38,7 +38,7 @@ test("open, search, toggle, reorder, save and reopen", async () => {
 	expect(pi.asked).toEqual(["prime", "anchor"]);
 	await screen.submit("/fallback");
 	await screen.shows(
-		/Primary: acme\/prime cooling for \d+s \(quota used up\)\s+Chain \(own\):\s+#1 cove\/anchor ready/,
+		/Primary: acme\/prime cooling down for \d+s \(quota used up\)\s+Chain \(own\):\s+#1 cove\/anchor ready/,
 	);
 });
 

@@ -166,6 +166,8 @@ test("a plan's reset within six hours is waited for, once for each prompt", asyn
 	const screen = await pi.tui({}, 80);
 	await screen.submit("Go.");
 	await screen.shows(/⏳ .*quota used up.*(2h|1h 59m), at \d+:\d\d/);
+	await screen.submit("/retry");
+	await screen.shows("Wait for a quota: once, up to 6h.");
 	await screen.submit("/retry now");
 	await screen.shows(/Stopped[\s\S]*\/retry wait/);
 	expect(pi.requests).toHaveLength(3);

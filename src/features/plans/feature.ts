@@ -33,10 +33,14 @@ export class PlansFeature implements Feature {
 		this.#services = services;
 	}
 
-	/** Somebody who is at the terminal can cancel a long wait, and a script cannot. */
 	reviseLimits(limits: Limits): Limits {
-		const isAttended = this.#services.session.ctx.mode === "tui" && this.#services.session.subagentName === undefined;
-		const mayWait = isAttended && limits.quotaGraceMs > 0 && !this.#hasWaitedInPrompt;
+		return this.#hasWaitedInPrompt ? limits : this.atPromptStart(limits);
+	}
+
+	/** Somebody who is at the terminal can cancel a long wait, and a script cannot. */
+	atPromptStart(limits: Limits): Limits {
+		const { ctx, subagentName } = this.#services.session;
+		const mayWait = ctx.mode === "tui" && subagentName === undefined && limits.quotaGraceMs > 0;
 		return mayWait ? { ...limits, quotaGraceMs: LONGEST_RESET_WAIT_MS } : limits;
 	}
 
