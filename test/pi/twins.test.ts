@@ -3,7 +3,7 @@ import { describePlan, planOf } from "../../harness/twins/plan.ts";
 import { runTwins } from "../../harness/twins/twins.ts";
 
 /** Quick ones, with each kind of plan among them. */
-const SEEDS = [1, 3, 8, 14, 19, 33, 35, 36, 41, 47, 50];
+const SEEDS = [2, 3, 4, 8, 10, 14, 19, 22, 43, 44, 64, 116, 122];
 
 test.each(SEEDS.map((seed) => [describePlan(planOf(seed)).split(". {")[0], seed]))("%s", async (_plan, seed) => {
 	expect((await runTwins(seed)).report).toBeUndefined();
