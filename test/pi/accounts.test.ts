@@ -166,12 +166,12 @@ test.each(["models.json", "auth.json"])(
 		if (file === "auth.json") pi.write("agent/auth.json", { cove: { type: "api_key", key: command } });
 		else pi.write("agent/models.json", pi.read("agent/models.json").replaceAll(API_KEY, command));
 		pi.provider.scripts.anchor = ({ key, index }) => {
-			if (index === 3) pi.write("project/key", "new-key");
+			if (index === 2) pi.write("project/key", "new-key");
 			return key === "new-key" ? done : wrongKey;
 		};
 		expectFailure(await pi.print("Go.", { model: "cove/anchor" }));
 		expectDone(await pi.print("Go.", { model: "cove/anchor" }));
-		expect(keys(pi)).toEqual(["old-key", "old-key", "old-key", "old-key", "new-key"]);
+		expect(keys(pi)).toEqual(["old-key", "old-key", "old-key", "new-key"]);
 	},
 );
 

@@ -41,16 +41,16 @@ test.each([400, 402, 403, 500])(
 );
 
 test("a dead key that has worked is tried as an outage, and nothing is changed when it is back", async () => {
-	const pi = await open({ models: { prime: [shell("true"), ...repeat(6, mute(401)), done] } });
+	const pi = await open({ models: { prime: [shell("true"), ...repeat(5, mute(401)), done] } });
 	expectDone(await pi.print());
 	expect(pi.requests.at(-1).body).toEqual(pi.requests[1].body);
 	expect(pi.stored("resilience.repair")).toEqual([]);
 });
 
-test("a key that has never worked costs three requests", async () => {
+test("a key that has never worked costs one request and one control request", async () => {
 	const pi = await open({ models: { prime: mute(401) } });
 	expectFailure(await pi.print(), "a short request fails the same way");
-	expect(pi.requests).toHaveLength(3);
+	expect(pi.requests).toHaveLength(2);
 });
 
 test("a prompt that is rejected is named, and reaches no other provider in a probe", async () => {
