@@ -75,5 +75,7 @@ test("a conversation that comes near its window, and fits, is never called cut",
 	for (let turn = 0; turn < 5; turn++) await rpc.run(`Note ${turn}: ${"abcdefghij".repeat(70)}`);
 	const { usage } = pi.transcript().findLast(({ message }) => message?.role === "assistant").message;
 	expect(usage.input + usage.cacheRead).toBeGreaterThan(0.85 * 4096);
-	expect(pi.transcript().filter(({ type }) => ["compaction", "context_edit", "custom"].includes(type))).toEqual([]);
+	// The record of the session's flags is the only entry that pi alone would not have written.
+	const added = pi.transcript().filter(({ type }) => ["compaction", "context_edit", "custom"].includes(type));
+	expect(added.map(({ type, customType }) => customType ?? type)).toEqual(["resilience.run"]);
 });
