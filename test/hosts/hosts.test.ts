@@ -18,7 +18,7 @@ function useHost(version: string) {
 		// pi 0.80.2 does not start with later versions of its own packages, which its ranges allow.
 		const packages = ["coding-agent", "ai", "agent-core", "tui"].map((name) => `@earendil-works/pi-${name}@${version}`);
 		run(`npm install --prefix "${host}" --ignore-scripts ${packages.join(" ")}`, folder);
-		for (const name of ["src", "package.json", "package-lock.json"])
+		for (const name of ["extensions", "src", "scripts", "package.json", "package-lock.json"])
 			cpSync(join(ROOT, name), join(extension, name), { recursive: true });
 		run("npm ci --omit=dev --omit=peer", extension);
 		return () => rmSync(folder, { recursive: true });
