@@ -14,7 +14,7 @@ import { MemoryBackend } from "../src/store/memory.ts";
 import { portsWith } from "./ports.ts";
 
 /** Answers a request that arrives while `underWay` others are being served: nothing is a good reply. */
-export type SimulatedModel = (nowMs: number, underWay: number) => Failure | undefined;
+export type SimulatedModel = (nowMs: number, underWay: number, worker: number) => Failure | undefined;
 
 export interface Scenario {
 	/** By `provider/id` or `provider@account/id`, the primary first. */
@@ -126,7 +126,7 @@ export async function simulate(scenario: Scenario, backend: HealthBackend = new 
 			});
 			if (ready?.action !== "send") return;
 			const [model, sentAtMs] = [keyOf(target), clock.nowMs];
-			const failure = models[model]?.(sentAtMs, underWay.get(model) ?? 0);
+			const failure = models[model]?.(sentAtMs, underWay.get(model) ?? 0, worker);
 			const request: SimulatedRequest = { worker, turn, model, atMs: sentAtMs, failure };
 			outcome.requests.push(request);
 			if (failure) {

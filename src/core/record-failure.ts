@@ -43,7 +43,9 @@ function trialBackoffFor(
 	limits: Limits,
 ): Backoff | undefined {
 	const takesTurns = passesWithTime(failure.class) && !failure.waitMs && !hasAlternative && "atMs" in step;
-	return takesTurns ? backoffFor(failure, limits) : undefined;
+	// The turns count everybody's failures, so doubling would make six requests that failed once wait as if each had
+	// failed six times. A request's own delay still doubles where the user has asked for that.
+	return takesTurns ? { ...backoffFor(failure, limits), doubles: false } : undefined;
 }
 
 function lessonOf(

@@ -48,10 +48,12 @@ describe("a learned pace", () => {
 		expect(currentGapMs(throttle(replies(paced, 2, 3000), 4000))).toBe(0);
 	});
 
-	test("takes a limit that stays shut for long for a window, and waits most of that time when it shuts again", () => {
+	test("takes a limit that stays shut for long for a window, and waits most of that time once two throttles show it shut again", () => {
 		const open = replies(throttle(paced, 50_000), 40, 60_000);
 		expect(currentGapMs(open)).toBeLessThan(100);
-		const pauseMs = throttle(open, 65_000).resumeAtMs - 65_000;
+		const once = throttle(open, 65_000);
+		expect(once.resumeAtMs).toBe(67_000);
+		const pauseMs = throttle(once, 67_000).resumeAtMs - 65_000;
 		expect([pauseMs > 25_000, pauseMs <= 50_000]).toEqual([true, true]);
 	});
 

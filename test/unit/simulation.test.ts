@@ -39,6 +39,39 @@ test("a pool that rejects at random never ratchets the pace up", async () => {
 	expect(await poolTail(100)).toBeLessThan(2);
 });
 
+/** As when the user has set pi's `retry.baseDelayMs`. */
+const doubling = { baseMs: 1000, capMs: 30_000, share: 0.4, doubles: true };
+
+/** Each worker meets its own series of rejections (`X`), so the time that pi alone takes is known. Gives ours over that. */
+async function overPiAlone(series, seed) {
+	const [replies, replyMs] = [10, 200];
+	const piMs = (text) => (text.match(/X+/g) ?? []).reduce((ms, { length }) => ms + 1000 * (2 ** length - 1), 0);
+	const attempts = series.map(() => 0);
+	const reply = (_nowMs, _underWay, worker) =>
+		series[worker][attempts[worker]++] === "X" ? failure("rate_limit") : undefined;
+	const { finished, endMs } = await simulate({
+		models: { "a/1": reply },
+		workers: series.length,
+		repliesEach: replies,
+		workMs: () => replyMs,
+		limits: { ...limits, rateLimitBackoff: doubling },
+		random: seededRandom(seed),
+	});
+	expect(finished).toBe(series.length);
+	return endMs / (replies * replyMs + Math.max(...series.map(piMs)));
+}
+
+test("six workers that each meet two throttles do not wait as if one had met them all", async () => {
+	const ratios = [];
+	for (let seed = 1; seed <= 100; seed++) ratios.push(await overPiAlone(Array(6).fill("XX"), seed));
+	// Twelve throttles in a row look like a shut limit, so taking turns costs some time.
+	expect(Math.max(...ratios)).toBeLessThan(3.5);
+});
+
+test("one long run of throttles does not make each later stray cost a long pause", async () => {
+	for (let seed = 1; seed <= 20; seed++) expect(await overPiAlone(["XXXXX..X..X..X..X"], seed)).toBeLessThan(1.2);
+});
+
 test.each([undefined, 1000])(
 	"one stray throttle, stating %s ms, delays only the request that met it",
 	async (waitMs) => {

@@ -3,7 +3,8 @@
 // 2. While the limit stays shut, everyone pauses together.
 // 3. A throttle after accepted requests widens the gap between requests, and each request narrows it.
 // 4. Full speed is tested again after a short first run, and whenever the gap has doubled.
-// 5. A limit that stays shut for long is a window. It is used at full speed, with a pause nearly as long as the last.
+// 5. A limit that stays shut for long is a window. It is used at full speed. When it shuts again, and a second
+//    throttle confirms that, everyone pauses nearly as long as the last time.
 
 import type { AdaptiveRate } from "../../core/health/state.ts";
 import type { Backoff } from "../../core/policy/backoff.ts";
@@ -60,9 +61,8 @@ export function slowDown(pace: AdaptiveRate | undefined, throttle: Throttle): Ad
 	if (sentAtMs < pace.resumeAtMs) return pace;
 	if (accepted === 0) return stillShut(shut, throttle);
 	if (!pace.windowMs || pace.windowMs < SHUT * backoff.baseMs) return widened(shut, throttle, accepted);
-	// If it opens at the first try, it may have been open sooner. After a short run it may be no window at all.
-	const windowMs = pace.windowMs * (accepted > SHORT_RUN ? WINDOW_SHARE : 0.5);
-	return { ...paused(shut, throttle, pace.windowMs * WINDOW_SHARE), windowMs };
+	// One throttle may be a stray, so the window's long pause waits for a second.
+	return { ...paused(shut, throttle, backoff.baseMs), windowMs: pace.windowMs * WINDOW_SHARE };
 }
 
 type ShutRate = AdaptiveRate & { shutAtMs: number };
@@ -87,7 +87,8 @@ function stillShut(pace: ShutRate, throttle: Throttle): AdaptiveRate {
 	const { baseMs } = throttle.backoff;
 	const shutMs = throttle.nowMs - pace.shutAtMs;
 	const window = shutMs >= WINDOW * baseMs && { windowMs: shutMs, gapMs: SHORTEST_GAP_MS };
-	return { ...paused(pace, throttle, Math.max(baseMs, TRIAL_SHARE * shutMs)), ...window };
+	const restOfWindowMs = (pace.windowMs ?? 0) - shutMs;
+	return { ...paused(pace, throttle, Math.max(baseMs, TRIAL_SHARE * shutMs, restOfWindowMs)), ...window };
 }
 
 /** Rules 3 and 4. */
