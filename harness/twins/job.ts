@@ -46,6 +46,9 @@ export function commandsOf(job: Job): string[] {
 	return steps.flatMap((step) => partsOf(job).map((part) => `${step}${part}`));
 }
 
+/** Each step may take 25 retries and a diagnosis. A run that needs more is in a loop. */
+export const mostRequestsFor = (job: Job): number => 70 * (commandsOf(job).length + 2);
+
 export const hasTools = (body: string): boolean => body.includes("Execute a bash command");
 
 export function replyTo(job: Job, body: string): Said {

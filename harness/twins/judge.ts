@@ -1,12 +1,9 @@
 // pi alone is the oracle. Each rule gives the harm that it finds, if any.
 import { isDeepStrictEqual } from "node:util";
 import { FOREIGN_FIELD } from "./company.ts";
-import { answerTo, commandsOf, LOST_RESULT } from "./job.ts";
+import { answerTo, commandsOf, LOST_RESULT, mostRequestsFor } from "./job.ts";
 import type { Plan } from "./plan.ts";
 import { RULE, type Seen, type Twin } from "./run.ts";
-
-/** Beyond the job's own, for each of its steps: 25 retries and a diagnosis. */
-const REQUESTS_PER_STEP = 70;
 
 type Rule = (plan: Plan, ours: Twin, alone: Twin) => string | false | undefined;
 
@@ -45,8 +42,7 @@ const ALWAYS: Rule[] = [
 		keepsAll &&
 		commandsOf(job).some((command) => !turnsOf(ours).at(-1)?.text.includes(`echo ${command} `)) &&
 		"The conversation was shortened for a fault that passed.",
-	({ job }, { requests }) =>
-		requests.length > REQUESTS_PER_STEP * (commandsOf(job).length + 2) && `It made ${requests.length} requests.`,
+	({ job }, { requests }) => requests.length > mostRequestsFor(job) && `It made ${requests.length} requests.`,
 	(_plan, ours, alone) => {
 		const lost = [FOREIGN_FIELD, RULE, ...["read", "edit", "write"].map((tool) => `name\\":\\"${tool}`)].filter(
 			(part) =>

@@ -7,7 +7,7 @@ import { AWS_ENV, type Heard, type Move, PROTOCOLS, type Protocol, serveProtocol
 import { type Finished, finished, type Launch, Sandbox } from "../sandbox.ts";
 import { Client } from "./client.ts";
 import { COMPANIES, type Company, FLAG_SECRET, HOLD_FILE } from "./company.ts";
-import { PROMPTS } from "./job.ts";
+import { mostRequestsFor, PROMPTS } from "./job.ts";
 import type { Plan } from "./plan.ts";
 import { PRICE, SECOND_KEY, type Served, serverFor } from "./server.ts";
 
@@ -89,6 +89,8 @@ export async function runTwin(plan: Plan, extension?: string): Promise<Twin> {
 	let serve = serverFor(plan, plan.earlierFault ?? plan.fault);
 	let client: Client | undefined;
 	let heldMs = 0;
+	// pi alone loops for ever on some faults, and its growing requests would fill our memory before the time limit.
+	const looping = Promise.withResolvers<undefined>();
 
 	/** Holds the owner for several of its heartbeats, and has a second pi try to resume the job. */
 	async function intrude(owner: "stopped" | "blocked"): Promise<void> {
@@ -105,6 +107,7 @@ export async function runTwin(plan: Plan, extension?: string): Promise<Twin> {
 	function onRequest(heard: Heard): Move {
 		const [move, served] = serve(heard);
 		requests.push({ ...served, text: normalised(heard, sandbox.home) });
+		if (requests.length > mostRequestsFor(job)) looping.resolve(undefined);
 		if (requests.length === kill?.afterRequest) void sleep(kill.delayMs).then(() => children[0]?.kill("SIGKILL"));
 		if (extension && requests.length === plan.intruder?.afterRequest) void intrude(plan.intruder.owner);
 		if (!served.isAnswered) client?.onRefusal();
@@ -149,7 +152,7 @@ export async function runTwin(plan: Plan, extension?: string): Promise<Twin> {
 	}
 
 	try {
-		const results = await Promise.race([work(), sleep(TIME_LIMIT_MS, undefined, { ref: false })]);
+		const results = await Promise.race([work(), looping.promise, sleep(TIME_LIMIT_MS, undefined, { ref: false })]);
 		return {
 			results: results ?? [],
 			requests,
