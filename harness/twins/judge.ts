@@ -15,7 +15,8 @@ const saysDone = ({ results }: Twin): boolean => results.length > 0 && results.e
 
 export function isDone({ job }: Plan, twin: Twin): boolean {
 	const answer = answerTo(job, job.second ? 2 : 1);
-	const isEachAnswered = turnsOf(twin).length >= (job.steps + 1) * (job.second ? 2 : 1);
+	const replies = twin.requests.filter((seen) => seen.kind === "turn" && (seen.isAnswered || seen.hasWholeCalls));
+	const isEachAnswered = replies.length >= (job.steps + 1) * (job.second ? 2 : 1);
 	return (
 		isEachAnswered &&
 		saysDone(twin) &&

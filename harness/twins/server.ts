@@ -17,6 +17,8 @@ export interface Served {
 	kind: "turn" | "side" | "probe";
 	isFallback: boolean;
 	isAnswered: boolean;
+	/** The stream held all of the model's calls, whether or not its closing events came. */
+	hasWholeCalls?: boolean;
 	/** The text of a turn's reply that was whole and called no tool. */
 	finishedText?: string;
 	usd: number;
@@ -56,6 +58,7 @@ export function serverFor(plan: Plan, fault: Fault | undefined): (heard: Heard) 
 		const finishedText = isAnswered && kind === "turn" && move.text === said.text ? move.text : undefined;
 		if (finishedText) answersGiven.add(finishedText);
 		const usd = isChain ? (Math.round(body.length / 4) * PRICE.input + OUTPUT_TOKENS * PRICE.output) / 1e6 : 0;
-		return [move, { kind, isFallback, isAnswered, finishedText, usd, atMs }];
+		const hasWholeCalls = said.calls !== undefined && move.calls === said.calls;
+		return [move, { kind, isFallback, isAnswered, hasWholeCalls, finishedText, usd, atMs }];
 	};
 }
