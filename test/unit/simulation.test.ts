@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { LIMITS, poolTail, runFleet, runUnpaced } from "../../harness/fleets.ts";
-import { ourRecovery, outageLengthsMs } from "../../harness/outages.ts";
+import { ourRecovery, outageLengthsMs, piRecovery } from "../../harness/outages.ts";
 import { DEFAULT_LIMITS as limits, seededRandom, simulate } from "../../harness/simulation.ts";
 import { failure, MINUTE } from "./support.ts";
 
@@ -70,6 +70,24 @@ test("six workers that each meet two throttles do not wait as if one had met the
 
 test("one long run of throttles does not make each later stray cost a long pause", async () => {
 	for (let seed = 1; seed <= 20; seed++) expect(await overPiAlone(["XXXXX..X..X..X..X"], seed)).toBeLessThan(1.2);
+});
+
+test.each([1, 2, 6])("a throttle of a few seconds leaves no pace behind for %i quick workers", async (workers) => {
+	const [repliesEach, replyMs] = [25, 100];
+	for (const lengthMs of [1000, 2500, 3500, 5000, 7000])
+		for (let seed = 1; seed <= 10; seed++) {
+			const isShut = (nowMs) => nowMs >= 250 && nowMs < 250 + lengthMs;
+			const { endMs } = await simulate({
+				models: { "a/1": (nowMs) => (isShut(nowMs) ? failure("rate_limit") : undefined) },
+				workers,
+				repliesEach,
+				workMs: () => replyMs,
+				limits,
+				random: seededRandom(seed),
+			});
+			const piMs = repliesEach * replyMs + piRecovery(lengthMs, 3).slowdown * lengthMs;
+			expect(endMs).toBeLessThan(piMs + 2500);
+		}
 });
 
 test.each([undefined, 1000])(

@@ -20,6 +20,8 @@ const HERD_MS = 200;
 const FIRST_GAP = 0.3;
 const SHUT = 1.5;
 const WINDOW = 3;
+/** While no gap has been learned, a limit is a window as soon as the first retry is throttled too. */
+const FIRST_WINDOW = 0.8;
 const WIDENING = 1.3;
 /** The share of the gap that a request takes off, for each one before it in the run. */
 const EASING = 0.0003;
@@ -79,14 +81,17 @@ function tolerated(pace: ShutRate, throttle: Throttle): AdaptiveRate {
 	const spared = Math.max(pace.tolerance - TOLERATED_SHARE, Math.min(pace.tolerance, TOLERATED_SHARE));
 	const tolerance = sentAtMs >= pace.sinceMs ? pace.tolerance - 1 : spared;
 	const isBearable = tolerance > 0 && nowMs - pace.shutAtMs < SHUT * backoff.baseMs;
-	return isBearable ? { ...pace, tolerance, successes: 0 } : paused(pace, throttle, backoff.baseMs);
+	return isBearable ? { ...pace, tolerance, successes: 0 } : stillShut(pace, throttle);
 }
 
 /** Rules 2 and 5. */
 function stillShut(pace: ShutRate, throttle: Throttle): AdaptiveRate {
 	const { baseMs } = throttle.backoff;
 	const shutMs = throttle.nowMs - pace.shutAtMs;
-	const window = shutMs >= WINDOW * baseMs && { windowMs: shutMs, gapMs: SHORTEST_GAP_MS };
+	// The first gap is only a guess, and an outage gives no reason to keep it once requests pass again.
+	const isGapGuessed = pace.gapMs === FIRST_GAP * baseMs;
+	const isWindow = shutMs >= (isGapGuessed ? FIRST_WINDOW : WINDOW) * baseMs;
+	const window = isWindow && { windowMs: shutMs, gapMs: SHORTEST_GAP_MS };
 	const restOfWindowMs = (pace.windowMs ?? 0) - shutMs;
 	return { ...paused(pace, throttle, Math.max(baseMs, TRIAL_SHARE * shutMs, restOfWindowMs)), ...window };
 }
@@ -94,7 +99,7 @@ function stillShut(pace: ShutRate, throttle: Throttle): AdaptiveRate {
 /** Rules 3 and 4. */
 function widened(pace: ShutRate, throttle: Throttle, accepted: number): AdaptiveRate {
 	const { baseMs, capMs } = throttle.backoff;
-	const gapMs = Math.min(capMs, pace.windowMs ? FIRST_GAP * baseMs : currentGapMs(pace) * WIDENING);
+	const gapMs = Math.min(capMs, WIDENING * (pace.windowMs ? FIRST_GAP * baseMs : currentGapMs(pace)));
 	const wider = { ...pace, gapMs, windowMs: undefined };
 	const isFirstTestDue = accepted <= SHORT_RUN || gapMs > 2 * FIRST_GAP * baseMs;
 	const isTestDue = pace.testedGapMs === undefined ? isFirstTestDue : gapMs > 2 * pace.testedGapMs;
