@@ -37,6 +37,16 @@ describe("a learned pace", () => {
 		expect(throttle(paced, 100, { sentAtMs: 0 })).toBe(paced);
 	});
 
+	test.each([
+		["one throttle", throttle(undefined, 0)],
+		["a pause", paced],
+	])("does not take the minutes in which nobody asked after %s for a shut limit", (_name, before) => {
+		const first = throttle(before, 5 * MINUTE);
+		const second = throttle(first, 5 * MINUTE + backoff.baseMs);
+		expect(first.resumeAtMs).toBeLessThanOrEqual(5 * MINUTE + backoff.baseMs);
+		expect(second.resumeAtMs).toBeLessThanOrEqual(5 * MINUTE + 2 * backoff.baseMs);
+	});
+
 	test("widens at a throttle after a good run, and narrows with each request until it ends", () => {
 		const run = replies(paced, 10, 3000);
 		expect(currentGapMs(run)).toBeLessThan(currentGapMs(paced));

@@ -61,6 +61,8 @@ export function slowDown(pace: AdaptiveRate | undefined, throttle: Throttle): Ad
 	if (pace.tolerance > 0) return tolerated(shut, throttle);
 	// It left before the pause began, so it says nothing new.
 	if (sentAtMs < pace.resumeAtMs) return pace;
+	// If nobody has asked since the pause, the limit may have been open all that time.
+	if (accepted === 0 && sentAtMs - pace.resumeAtMs > backoff.capMs) return slowDown(undefined, throttle);
 	if (accepted === 0) return stillShut(shut, throttle);
 	if (!pace.windowMs || pace.windowMs < SHUT * backoff.baseMs) return widened(shut, throttle, accepted);
 	// One throttle may be a stray, so the window's long pause waits for a second.
@@ -81,7 +83,9 @@ function tolerated(pace: ShutRate, throttle: Throttle): AdaptiveRate {
 	const spared = Math.max(pace.tolerance - TOLERATED_SHARE, Math.min(pace.tolerance, TOLERATED_SHARE));
 	const tolerance = sentAtMs >= pace.sinceMs ? pace.tolerance - 1 : spared;
 	const isBearable = tolerance > 0 && nowMs - pace.shutAtMs < SHUT * backoff.baseMs;
-	return isBearable ? { ...pace, tolerance, successes: 0 } : stillShut(pace, throttle);
+	if (isBearable) return { ...pace, tolerance, successes: 0 };
+	// Retries would have ended the tolerance by now, so any longer time is one in which nobody asked.
+	return stillShut({ ...pace, shutAtMs: Math.max(pace.shutAtMs, nowMs - WINDOW * backoff.baseMs) }, throttle);
 }
 
 /** Rules 2 and 5. */
